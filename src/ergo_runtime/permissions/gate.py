@@ -26,12 +26,21 @@ class Verdict(NamedTuple):
     reason: str
     target: str | None = None
     """The resolved path that the call reads or writes."""
+    confined: bool = False
+    """The built-in `bash` must run the call in the sandbox, after a snapshot."""
 
 
 class Gate:
     """The run's policy, and within it the limits on the tools that one agent has in part."""
 
-    def __init__(self, policy: Policy, workspace: Workspace, profile: Profile) -> None:
+    def __init__(
+        self,
+        policy: Policy,
+        workspace: Workspace,
+        profile: Profile,
+        can_confine: Callable[[], bool] = lambda: False,
+    ) -> None:
+        self._can_confine = can_confine
         self._mode = policy.mode
         self._allow = [parse_rule(rule) for rule in policy.allow]
         self._deny = [parse_rule(rule) for rule in (*policy.deny, *profile.denials)]
@@ -89,6 +98,25 @@ class Gate:
         if any(self._denies(rule, tool, {}, (path,)) for rule in self._deny):
             return False
         return not self._workspace.is_secret(path)
+
+    def standing_rules(self, tool: Tool, arguments: Mapping[str, Any]) -> tuple[str, ...]:
+        """The narrowest allow rules that let calls like this one run; none if none is safe."""
+        return ()
+
+    def hidden_from_commands(self, path: str) -> bool:
+        """Whether this resolved path is secret, or denied for reading."""
+        return self._workspace.is_secret(path) or self._path_denied(path, ("read",))
+
+    def locked_for_commands(self, path: str) -> bool:
+        """Whether this resolved path is configuration, or denied for writing."""
+        return self._workspace.is_configuration(path) or self._path_denied(path, ("write", "edit"))
+
+    def _path_denied(self, path: str, tools: tuple[str, ...]) -> bool:
+        return any(
+            rule.pattern is None or self._pattern(rule.pattern, denying=True).matches(path)
+            for rule in self._deny
+            if rule.tool in tools
+        )
 
     def _risk(self, tool: Tool, paths: tuple[str, ...]) -> str | None:
         workspace = self._workspace

@@ -28,6 +28,8 @@ class Policy(FrozenRecord, frozen=True):
     mode: Mode = "default"
     allow: Sequence[str] = ()
     deny: Sequence[str] = ()
+    confine_all: bool = False
+    """Every shell command runs in the sandbox, whoever permitted it, or not at all."""
 
     def __post_init__(self) -> None:
         if self.mode not in ACTIONS:
