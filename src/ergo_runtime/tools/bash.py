@@ -33,6 +33,7 @@ async def bash(
     context: ToolContext,
     command: str,
     timeout: Annotated[float, Meta(gt=0, le=86_400)] = 120,
+    unconfined: bool = False,
 ) -> Reply:
     """Run a shell command in the workspace.
     Each call is a new shell with no input and no terminal. You get the last 2,000 lines or 50 KB
@@ -41,6 +42,7 @@ async def bash(
 
     Args:
         timeout: Seconds until the command is stopped.
+        unconfined: Ask the user for a run outside the sandbox, if the sandbox was in the way.
     """
     if not command.strip() or "\0" in command:
         raise ToolError("The command is empty or holds a NUL character.", "Send plain text.")
