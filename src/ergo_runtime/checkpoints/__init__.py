@@ -1,0 +1,58 @@
+"""What files were before a call changed them, kept so that the change can be undone."""
+
+import os
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ..permissions.workspace import Workspace
+    from .vault import Vault
+
+__all__ = ["Checkpoints"]
+
+
+class Checkpoints:
+    """Its methods block, may be called from many threads and processes, and raise `ToolError`."""
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self.folder = Path(os.path.realpath(folder))
+
+    def before(self, session_id: str, workspace: "Workspace", paths: Sequence[str] | None) -> str:
+        """Keep these resolved paths, or the whole workspace, durably. Gives a reference."""
+        from hashlib import sha256
+
+        from . import recording, tidying
+
+        name = sha256(os.fsencode(workspace.root)).hexdigest()[:16]
+        reference = f"{name}-{os.urandom(6).hex()}"
+        with self.vault_of(reference, create=True) as vault:
+            tidied = tidying.tidy_if_due(vault, may_be_slow=paths is None)
+        if tidied:
+            tidying.drop_abandoned(self.folder)
+        with self.vault_of(reference, create=True) as vault:
+            recording.begin(vault, reference, session_id, workspace, paths)
+        return reference
+
+    def after(self, session_id: str, workspace: "Workspace", before: str) -> str | None:
+        """Note what has changed since `before`. Gives a reference to it, or None for nothing.
+
+        Call it as soon as the call ends, and never after a crash: whatever differs by then is
+        taken for the call's work.
+        """
+        from . import recording
+
+        with self.vault_of(before) as vault:
+            return before if recording.end(vault, before, session_id, workspace) else None
+
+    def forget(self, session_id: str) -> None:
+        """Delete all that is kept for this session alone."""
+        from . import tidying
+
+        tidying.forget(self.folder, session_id)
+
+    def vault_of(self, reference: str, *, create: bool = False) -> AbstractContextManager["Vault"]:
+        from .vault import folder_of, open_vault
+
+        return open_vault(folder_of(self.folder, reference), create=create)
