@@ -3,7 +3,7 @@
 import asyncio
 import errno
 import signal
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from msgspec import Meta
 
@@ -14,6 +14,9 @@ from .contract import Reply, tool
 from .listing import with_notes
 from .processes import find_program, running
 from .shell_output import ShellOutput
+
+if TYPE_CHECKING:
+    from ..permissions.sandbox.confinement import Confinement
 
 # An editor that fails makes `git commit` stop and say so; one that succeeds would accept anything.
 _UNATTENDED = {
@@ -38,7 +41,7 @@ async def bash(
     """Run a shell command in the workspace.
     Each call is a new shell with no input and no terminal. You get the last 2,000 lines or 50 KB
     of its output. A job started with `&` lasts until the run ends or pauses; send its output to
-    a file if you need it.
+    a file if you need it. In a sandbox, jobs and /tmp last only for the call.
 
     Args:
         timeout: Seconds until the command is stopped.
@@ -48,33 +51,57 @@ async def bash(
         raise ToolError("The command is empty or holds a NUL character.", "Send plain text.")
     shell = find_program("bash", context.env) or find_program("bash", {}) or "/bin/sh"
     output = ShellOutput(context.progress, context.env.get("TMPDIR"))
+    argv, notes = [shell, "-c", "--", command], []
+    try:
+        if context.confined:
+            from ..permissions.sandbox.confinement import ADVICE, confinement
+
+            async with confinement(context) as sandbox:
+                failure = await _run(context, argv, timeout, output, sandbox)
+            if failure or sandbox.note:
+                notes = [sandbox.note, ADVICE]
+        else:
+            failure = await _run(context, argv, timeout, output, None)
+    finally:
+        text = context.partial_output = output.finish()
+    details: dict[str, object] = {"confined": True} if context.confined else {}
+    if output.saved_path:
+        details["saved"] = output.saved_path
+    text = with_notes(text, failure, *notes) or "[No output.]"
+    return Reply([Text(text)], bool(failure or notes), details or None)
+
+
+async def _run(
+    context: ToolContext,
+    argv: list[str],
+    timeout: float,
+    output: ShellOutput,
+    sandbox: "Confinement | None",
+) -> str:
+    """Gives the cause of a failure, or nothing."""
     try:
         async with (
             running(
-                [shell, "-c", "--", command],
+                [*sandbox.argv, *argv] if sandbox else argv,
                 context.workspace.root,
-                {**context.env, **_UNATTENDED},
-                merge_errors=True,
+                {**context.env, **_UNATTENDED, **(sandbox.env if sandbox else {})},
+                merge_errors=not sandbox,
                 outlive_until=context.cleanup,
+                is_sandbox=bool(sandbox),
             ) as child,
             asyncio.timeout(timeout),
         ):
             async for chunk in child.chunks():
                 output.add(chunk)
-        failure = _failure(child.status or 0)
+            status = child.status or 0
+            return _failure(sandbox.status(status, child.errors) if sandbox else status)
     except TimeoutError:
-        failure = (
-            f"Timed out after {timeout:g} s and was stopped. Raise `timeout` if it needs more."
-        )
+        return f"Timed out after {timeout:g} s and was stopped. Raise `timeout` if it needs more."
     except OSError as error:
         fix = "Check that the working folder still exists."
         if error.errno == errno.E2BIG:
             fix = "Put the text in a file with `write`, and use that."
         raise ToolError(f"The shell did not start: {error.strerror}.", fix) from None
-    finally:
-        text = context.partial_output = output.finish()
-    details = {"saved": output.saved_path} if output.saved_path else None
-    return Reply([Text(with_notes(text, failure) or "[No output.]")], bool(failure), details)
 
 
 def _failure(status: int) -> str:

@@ -7,7 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 MARK_VARIABLE = "ERGO_COMMAND_ID"
 _HAS_PROC = os.path.exists("/proc/self/stat")
@@ -15,11 +15,25 @@ _GRACE = 0.12
 _KILL_ROUNDS = 8
 
 
+class _Leader(Protocol):
+    @property
+    def pid(self) -> int: ...
+    @property
+    def returncode(self) -> int | None: ...
+
+
+class _Orphan(NamedTuple):
+    pid: int
+    returncode: int | None = None
+
+
 class Origin(NamedTuple):
     """A command's first process, which leads a session, and the mark in its environment."""
 
-    leader: subprocess.Popen[bytes]
+    leader: _Leader
     mark: str
+    is_sandbox: bool = False
+    """Then the leader is spared SIGTERM: its end would kill the rest before they can tidy up."""
 
 
 class _Process(NamedTuple):
@@ -34,12 +48,20 @@ def has_survivors(origin: Origin) -> bool:
     return bool(_members([origin], set()))
 
 
+def end_orphans(mark: str, note: str) -> None:
+    """The watchdog calls this. The note has the leader's number and, once it is reaped, status."""
+    # With no note, the mark alone must do: no session has a number below zero.
+    end_trees([Origin(_Orphan(*map(int, note.split())) if note else _Orphan(-1, 0), mark)])
+
+
 def end_trees(origins: Sequence[Origin]) -> None:
     """Ask them all to end, then kill what is left. It blocks for a fifth of a second at most."""
     known: set[tuple[int, int]] = set()
     members = _members(origins, known)
     # All are stopped first, so that no shell sees its child die and runs its next command.
-    _send(members, signal.SIGSTOP, signal.SIGTERM, signal.SIGCONT)
+    spared = {origin.leader.pid for origin in origins if origin.is_sandbox}
+    asked = [pid for pid in members if pid not in spared]
+    _send(asked, signal.SIGSTOP, signal.SIGTERM, signal.SIGCONT)
     deadline, pause = time.monotonic() + _GRACE, 0.001
     while members and (left := deadline - time.monotonic()) > 0:
         time.sleep(min(pause, left))
@@ -50,7 +72,7 @@ def end_trees(origins: Sequence[Origin]) -> None:
         _send(members, signal.SIGSTOP, signal.SIGKILL)
         time.sleep(0.005)
         members = _members(origins, known)
-    for leader, _mark in origins:
+    for leader, *_ in origins:
         if leader.returncode is None:  # for a process that no look at the table caught
             with suppress(OSError):
                 os.killpg(leader.pid, signal.SIGKILL)
@@ -68,9 +90,9 @@ def _members(origins: Sequence[Origin], known: set[tuple[int, int]]) -> list[int
     table = {process.pid: process for process in (_from_proc() if _HAS_PROC else _from_ps())}
     # Until a leader is reaped, its number can't be reused. After that, whoever has it isn't ours.
     sessions = {
-        leader.pid for leader, _ in origins if leader.returncode is None or leader.pid not in table
+        leader.pid for leader, *_ in origins if leader.returncode is None or leader.pid not in table
     }
-    marks = {f"{MARK_VARIABLE}={mark}".encode() for _, mark in origins}
+    marks = {f"{MARK_VARIABLE}={origin.mark}".encode() for origin in origins}
     since = min((table[pid].started if pid in table else 0 for pid in sessions), default=0)
     children = defaultdict(list)
     for process in table.values():

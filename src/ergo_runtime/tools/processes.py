@@ -9,7 +9,8 @@ from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
 from weakref import WeakKeyDictionary
 
 from ..concurrency import in_thread
-from .process_tree import MARK_VARIABLE, Origin, end_trees, has_survivors
+from .process_tree import MARK_VARIABLE, Origin, end_orphans, end_trees, has_survivors
+from .watchdog import Watchdog
 
 # How long output may still come after the exit, from a child that shares the pipe.
 _LINGER = 0.1
@@ -32,7 +33,14 @@ class Child:
     """A process in a session of its own, with no terminal. Get one from `running`."""
 
     def __init__(
-        self, argv: Sequence[str], cwd: str, env: Mapping[str, str], feed: bytes, merge: bool
+        self,
+        argv: Sequence[str],
+        cwd: str,
+        env: Mapping[str, str],
+        feed: bytes,
+        merge: bool,
+        watched: bool,
+        is_sandbox: bool,
     ) -> None:
         self.status: int | None = None
         """The exit code, or minus the signal that ended it."""
@@ -41,7 +49,10 @@ class Child:
         self._stirred = asyncio.Event()
         self._lingered = False
         mark = os.urandom(8).hex()
-        with ExitStack() as stack:
+        self._watchdog = Watchdog(end_orphans, mark, env) if watched else None
+        with ExitStack() as stack, ExitStack() as on_failure:
+            if self._watchdog:
+                on_failure.callback(self._watchdog.dismiss)
             source = subprocess.DEVNULL
             if feed:
                 from tempfile import TemporaryFile
@@ -59,7 +70,10 @@ class Child:
                 stderr=subprocess.STDOUT if merge else subprocess.PIPE,
                 start_new_session=True,
             )
-        self.origin = Origin(self._process, mark)
+            on_failure.pop_all()
+        if self._watchdog:
+            self._watchdog.note(str(self._process.pid))
+        self.origin = Origin(self._process, mark, is_sandbox)
         pipes = filter(None, (self._process.stdout, self._process.stderr))
         self._pipes = {pipe.fileno(): pipe for pipe in pipes}
         self._output, *self._error_pipes = self._pipes
@@ -122,6 +136,8 @@ class Child:
             info = None
         if info is None:
             status = self._process.wait()
+            if self._watchdog:
+                self._watchdog.note(f"{self._process.pid} {status}")
         else:
             status = info.si_status if info.si_code == os.CLD_EXITED else -info.si_status
         with suppress(RuntimeError):  # the loop has closed
@@ -141,6 +157,8 @@ class Child:
             self._loop.add_reader(self._output, self._take, self._output)
 
     def release(self) -> None:
+        if self._watchdog:
+            self._watchdog.dismiss()
         for descriptor in list(self._pipes):
             self._close(descriptor)
         if self._process.poll() is None:  # killed, and not yet gone
@@ -156,25 +174,29 @@ async def running(
     feed: bytes = b"",
     merge_errors: bool = False,
     outlive_until: AsyncExitStack | None = None,
+    is_sandbox: bool = False,
 ) -> AsyncIterator[Child]:
     """Start a process. If the block is left before it has exited, its whole tree is ended.
 
     Args:
         feed: Its standard input.
-        outlive_until: For a program that may leave children behind. They end when this unwinds.
+        outlive_until: For a program that may leave children behind. They end when this unwinds,
+            or when this process is killed.
+        is_sandbox: For a program that confines others. They all end with the block.
     """
-    child = Child(argv, cwd, env, feed, merge_errors)
+    watched = is_sandbox or outlive_until is not None
+    child = Child(argv, cwd, env, feed, merge_errors, watched, is_sandbox)
     try:
         yield child
-        stays = outlive_until is not None and child.status is not None
+        stays = watched and child.status is not None
         stays = stays and await in_thread(lambda: has_survivors(child.origin))
     except BaseException:
         await _end([child])
         raise
-    if stays and outlive_until is not None:
+    if stays and outlive_until is not None and not is_sandbox:
         child.discard_output()
         _keep(child, outlive_until)
-    elif child.status is None:
+    elif stays or child.status is None:
         await _end([child])
     else:
         child.release()

@@ -18,9 +18,10 @@ def available(env: Mapping[str, str]) -> bool:
 
 
 def program(env: Mapping[str, str]) -> str | None:
+    """The one on PATH, if it belongs to the system."""
     name = {"linux": "bwrap", "darwin": "sandbox-exec"}.get(sys.platform)
     for folder in filter(os.path.isabs, env.get("PATH", os.defpath).split(os.pathsep)):
-        if name and os.access(path := os.path.join(folder, name), os.X_OK):
-            if (real := os.path.realpath(path)).startswith(_SYSTEM):
-                return real
+        found = name and os.access(path := os.path.join(folder, name), os.X_OK)
+        if found and (real := os.path.realpath(path)).startswith(_SYSTEM):
+            return real
     return None

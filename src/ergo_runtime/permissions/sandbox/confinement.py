@@ -1,0 +1,105 @@
+"""One confined command, from the plan before it to the sweep after it."""
+
+import asyncio
+import os
+import shutil
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
+from dataclasses import dataclass, field
+from weakref import WeakKeyDictionary
+
+from ...concurrency import in_thread
+from ...errors import ToolError
+from ...tools.context import ToolContext
+from ...tools.watchdog import Watchdog
+from . import program
+from .launch import STARTED, launcher, true_status
+from .plan import Planner
+from .survey import Survey
+from .sweep import Before, after_crash, sweep
+
+MAX_GUARDS = 1000
+_ASK = "To ask the user for a run outside it, call again with `unconfined: true`."
+ADVICE = (
+    "This ran in a sandbox: no network, no writes outside the workspace or to .git and agent "
+    f"configuration, and no secret files or home folder. {_ASK}"
+)
+
+
+@dataclass(slots=True)
+class Confinement:
+    argv: list[str]
+    """Goes before the command."""
+    env: dict[str, str]
+    note: str = ""
+    """What the sweep took back."""
+
+    def status(self, status: int, errors: str) -> int:
+        if STARTED not in errors:
+            raise _not_started(errors or f"it exited with {status}")
+        return true_status(status, errors)
+
+
+@dataclass(slots=True)
+class _Run:
+    # Commands take turns, or one could swap a path between another's plan and its start.
+    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    planners: dict[tuple[str, ...], Planner] = field(default_factory=dict)
+
+
+_runs: WeakKeyDictionary[AsyncExitStack, _Run] = WeakKeyDictionary()
+
+
+@asynccontextmanager
+async def confinement(context: ToolContext) -> AsyncIterator[Confinement]:
+    workspace, found = context.workspace, program(context.env)
+    if found is None or workspace.holds(found):
+        raise _not_started("its program is not installed outside the workspace")
+    if context.cleanup not in _runs:
+        _runs[context.cleanup] = _Run()
+        context.cleanup.callback(_runs.pop, context.cleanup)
+    run = _runs[context.cleanup]
+    if context.agents not in run.planners:
+        survey = Survey(context.is_hidden, context.is_locked, workspace.configuration)
+        run.planners[context.agents] = Planner(workspace, context.env, survey)
+    planner = run.planners[context.agents]
+
+    async with run.turn:
+        plan = await in_thread(planner.plan)
+        if len(plan.locked) + len(plan.hidden) + len(plan.pinned()) > MAX_GUARDS:
+            raise _not_started(f"the workspace has over {MAX_GUARDS:,} paths to protect")
+        temporary = os.path.realpath(context.env.get("TMPDIR") or tempfile.gettempdir())
+        if workspace.holds(temporary):  # the command could rewrite what we keep there
+            temporary = os.path.realpath("/tmp")
+        before = Before(workspace, plan.locked | plan.hidden, plan.links, plan.absent, temporary)
+        with ExitStack() as stack:
+            try:
+                scratch = tempfile.mkdtemp(prefix="ergo-sandbox-", dir=temporary)
+                stack.callback(shutil.rmtree, scratch, ignore_errors=True)
+                if workspace.holds(scratch):
+                    raise _not_started("the workspace holds the temporary folder")
+                stack.callback(Watchdog(after_crash, scratch, context.env).dismiss)
+                before.save(scratch)
+                confined = Confinement(*launcher(found, plan, scratch))
+            except OSError as error:
+                raise _not_started(f"{error.filename}: {error.strerror}") from None
+            tidying = stack.pop_all()
+
+        def finish() -> None:
+            # If we are cancelled and exit before this is through, the watchdog does it again.
+            with tidying:
+                try:
+                    confined.note = sweep(before, planner.survey)
+                except OSError as error:
+                    cause = f"The command left {error.filename}, which is protected"
+                    raise ToolError(f"{cause}: {error.strerror}.", "Tell the user.") from None
+
+        try:
+            yield confined
+        finally:
+            await in_thread(finish)
+
+
+def _not_started(cause: str) -> ToolError:
+    return ToolError(f"The sandbox did not start, so nothing ran: {cause}.", _ASK)

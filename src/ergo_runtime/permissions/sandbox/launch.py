@@ -1,0 +1,27 @@
+"""The command line that starts a command in the sandbox, and what it reports back."""
+
+import signal
+import sys
+
+from . import bubblewrap, seatbelt
+from .plan import Plan
+
+STARTED = "ergo-sandbox-started"
+_UNREPORTED = (signal.SIGINT, signal.SIGPIPE)
+
+# Standard error is left to the sandbox and this shell. So it tells a sandbox that did not start
+# from a command that failed, and death by a signal, which a shell reports, from `exit 137`.
+_WRAPPER = f'echo {STARTED} >&2; (exec "$@" 2>&1); exit $?'
+
+
+def launcher(program: str, plan: Plan, scratch: str) -> tuple[list[str], dict[str, str]]:
+    """What to put before the command, and what to add to its environment."""
+    backend = seatbelt if sys.platform == "darwin" else bubblewrap
+    argv, env = backend.command(program, plan, scratch)
+    return [*argv, "/bin/sh", "-c", _WRAPPER, "sh"], env
+
+
+def true_status(status: int, errors: str) -> int:
+    """Minus the signal, if one ended the command."""
+    reported = bool(errors.partition(STARTED)[2].strip())
+    return 128 - status if status > 128 and (reported or status - 128 in _UNREPORTED) else status

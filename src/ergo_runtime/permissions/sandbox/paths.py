@@ -1,0 +1,52 @@
+"""Small questions about paths."""
+
+import os
+import stat
+from collections.abc import Container, Iterator
+
+_MAX_LINKS = 40
+
+
+def above(path: str) -> Iterator[str]:
+    """The folders that hold it, innermost first."""
+    while (parent := os.path.dirname(path)) != path:
+        yield (path := parent)
+
+
+def within(path: str, places: Container[str]) -> bool:
+    return path in places or any(folder in places for folder in above(path))
+
+
+def outermost(paths: set[str]) -> set[str]:
+    return {path for path in paths if paths.isdisjoint(above(path))}
+
+
+def link_text(path: str) -> str | None:
+    try:
+        return os.readlink(path)
+    except OSError:
+        return None
+
+
+def follow(path: str) -> tuple[str, dict[str, str]]:
+    """Where an absolute path leads, and each link on the way with its text."""
+    real, waiting, followed = "/", path.split("/")[::-1], 0
+    links: dict[str, str] = {}
+    while waiting:
+        step = os.path.normpath(os.path.join(real, waiting.pop()))
+        if followed < _MAX_LINKS and (text := link_text(step)):
+            links[step], followed = text, followed + 1
+            real = "/" if text.startswith("/") else real
+            waiting += text.split("/")[::-1]
+        else:
+            real = step
+    return real, links
+
+
+def content(path: str, limit: int = 1 << 20) -> bytes:
+    """The start of a regular file, and nothing for anything else."""
+    try:
+        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+            return file.read(limit) if stat.S_ISREG(os.fstat(file.fileno()).st_mode) else b""
+    except OSError:
+        return b""
