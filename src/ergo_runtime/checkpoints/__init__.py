@@ -2,13 +2,11 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from ..permissions.workspace import Workspace
-    from .vault import Vault
 
 __all__ = ["Checkpoints"]
 
@@ -21,17 +19,16 @@ class Checkpoints:
 
     def before(self, session_id: str, workspace: "Workspace", paths: Sequence[str] | None) -> str:
         """Keep these resolved paths, or the whole workspace, durably. Gives a reference."""
-        from hashlib import sha256
-
         from . import recording, tidying
+        from .vault import folder_for, open_vault
 
-        name = sha256(os.fsencode(workspace.root)).hexdigest()[:16]
-        reference = f"{name}-{os.urandom(6).hex()}"
-        with self.vault_of(reference, create=True) as vault:
+        folder = folder_for(self.folder, workspace.root)
+        reference = f"{folder.name}-{os.urandom(6).hex()}"
+        with open_vault(folder, create=True) as vault:
             tidied = tidying.tidy_if_due(vault, may_be_slow=paths is None)
         if tidied:
             tidying.drop_abandoned(self.folder)
-        with self.vault_of(reference, create=True) as vault:
+        with open_vault(folder, create=True) as vault:
             recording.begin(vault, reference, session_id, workspace, paths)
         return reference
 
@@ -42,8 +39,9 @@ class Checkpoints:
         taken for the call's work.
         """
         from . import recording
+        from .vault import folder_of, open_vault
 
-        with self.vault_of(before) as vault:
+        with open_vault(folder_of(self.folder, before)) as vault:
             return before if recording.end(vault, before, session_id, workspace) else None
 
     def forget(self, session_id: str) -> None:
@@ -51,8 +49,3 @@ class Checkpoints:
         from . import tidying
 
         tidying.forget(self.folder, session_id)
-
-    def vault_of(self, reference: str, *, create: bool = False) -> AbstractContextManager["Vault"]:
-        from .vault import folder_of, open_vault
-
-        return open_vault(folder_of(self.folder, reference), create=create)

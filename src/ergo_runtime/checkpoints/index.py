@@ -53,7 +53,7 @@ def _look(survey: Survey) -> tuple[list[_Look], list[str]]:
     rows = vault.sql("SELECT path, names, fingerprint, count, size FROM folders").fetchall()
     known = {row[0]: row[3:] for row in rows}
     files = sum(row[3] for row in rows)
-    touched = set(touched_folders(survey.workspace.root, [row[:3] for row in rows], files))
+    touched = set(touched_folders(survey.workspace, [row[:3] for row in rows], files))
     gone: set[str] = set()
     looks = []
     # Parents come first, so a folder that has given way to a link is never looked into.

@@ -32,6 +32,14 @@ def load(vault: Vault, reference: str, session_id: str) -> Checkpoint:
     return Checkpoint(workspace, None if paths is None else _split(paths), started, ended)
 
 
+def eventful(vault: Vault) -> list[tuple[str, str]]:
+    """Each checkpoint that has changes or may have, and its session, the latest first."""
+    return vault.sql(
+        "SELECT id, session FROM checkpoints WHERE ended IS NULL"
+        " OR EXISTS (SELECT 1 FROM changes WHERE checkpoint = id) ORDER BY started DESC"
+    ).fetchall()
+
+
 def begin(
     vault: Vault, reference: str, session_id: str, workspace: Workspace, paths: Sequence[str] | None
 ) -> None:

@@ -58,6 +58,10 @@ def is_folder(state: State | None) -> bool:
     return state is not None and state.kind == "folder"
 
 
+def is_cache(entry: os.DirEntry[str]) -> bool:
+    return entry.name in CACHES and entry.is_dir(follow_symlinks=False)
+
+
 def in_git(path: str) -> bool:
     return "/.git/" in f"/{path.lower()}/"
 

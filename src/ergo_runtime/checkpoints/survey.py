@@ -2,6 +2,7 @@
 
 import marshal
 import os
+import pkgutil
 import stat
 import sys
 from collections.abc import Iterator, Sequence
@@ -10,7 +11,7 @@ from contextlib import contextmanager, suppress
 from ..errors import ToolError
 from ..permissions.workspace import Workspace
 from . import fingerprints
-from .state import CACHES, Keep, Stamp, State, in_git, read_state, stamp_of
+from .state import Keep, Stamp, State, in_git, is_cache, read_state, stamp_of
 from .vault import Vault
 
 MAX_FILES = 1_000_000
@@ -19,7 +20,11 @@ _SPARE_BYTES = 100 * 10**6
 _FILES_FOR_EACH_PROCESS = 12_000
 _MAX_PROCESSES = 4
 
-GONE = (FileNotFoundError, NotADirectoryError)
+# Fixed now, since they may lie in the workspace, where a sandboxed command could replace them.
+_PYTHON = os.path.realpath(sys.executable or "/")
+_HELPER = (pkgutil.get_data(__name__, "fingerprints.py") or b"").decode()
+
+_GONE = (FileNotFoundError, NotADirectoryError)
 
 
 class Survey:
@@ -34,19 +39,18 @@ class Survey:
         return os.path.join(self.workspace.root, path) if path else self.workspace.root
 
     def stamp(self, path: str) -> Stamp | None:
-        with self._reading(path), suppress(*GONE):
+        with self._reading(path), suppress(*_GONE):
             return stamp_of(os.lstat(self.absolute(path)))
         return None
 
     def children(self, path: str) -> dict[str, Stamp] | None:
         """None for a folder that is gone, or closed to us."""
         found, place = {}, self.absolute(path)
-        with self._reading(path), suppress(*GONE):
+        with self._reading(path), suppress(*_GONE):
             try:
                 with os.scandir(place) as entries:
                     for entry in entries:
-                        is_cache = entry.name in CACHES and entry.is_dir(follow_symlinks=False)
-                        if not is_cache and entry.path not in self._passed_over:
+                        if not is_cache(entry) and entry.path not in self._passed_over:
                             with suppress(FileNotFoundError):
                                 found[entry.name] = stamp_of(entry.stat(follow_symlinks=False))
                 return found
@@ -59,7 +63,7 @@ class Survey:
     def state(self, path: str, stamp: Stamp, keep: Keep | None) -> State | None:
         if in_git(path):
             return State("other")
-        with self._reading(path), suppress(*GONE):
+        with self._reading(path), suppress(*_GONE):
             return read_state(self.absolute(path), stamp, keep)
         return None
 
@@ -117,16 +121,17 @@ def named_states(survey: Survey, paths: Sequence[str]) -> dict[str, State]:
     return {path: state for path in found if (state := survey.state(path, found[path], keep))}
 
 
-def touched_folders(root: str, rows: list[fingerprints.Row], files: int) -> list[bytes]:
+def touched_folders(workspace: Workspace, rows: list[fingerprints.Row], files: int) -> list[bytes]:
     """Shared with helper processes if the workspace is large. A share that fails is done here."""
-    place = os.fsencode(root)
+    place = os.fsencode(workspace.root)
     shares = min(files // _FILES_FOR_EACH_PROCESS, os.cpu_count() or 1, _MAX_PROCESSES)
-    if shares < 2 or not os.path.basename(sys.executable or "").startswith("python"):
+    exposed = any(map(workspace.holds, (_PYTHON, os.path.realpath(sys.base_prefix))))
+    if shares < 2 or exposed or not os.path.basename(_PYTHON).lower().startswith("python"):
         return fingerprints.touched(place, rows)
     from concurrent.futures import ThreadPoolExecutor
     from subprocess import DEVNULL, PIPE, Popen
 
-    command = [sys.executable, "-I", "-S", fingerprints.__file__]
+    command = [_PYTHON, "-I", "-S", "-c", _HELPER]
 
     def ask(share: list[fingerprints.Row]) -> list[bytes]:
         with (

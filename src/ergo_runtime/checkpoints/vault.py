@@ -5,7 +5,7 @@ import os
 import re
 import sqlite3
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -105,6 +105,10 @@ class Vault:
         ]
 
 
+def folder_for(home: Path, root: str) -> Path:
+    return home / sha256(os.fsencode(root)).hexdigest()[:16]
+
+
 def folder_of(home: Path, reference: str) -> Path:
     if not re.fullmatch(r"[0-9a-f]{16}-[0-9a-f]{12}", reference):  # a log may come from anywhere
         raise Missing
@@ -119,6 +123,15 @@ def make_private(folder: Path) -> None:
     if not folder.is_dir():
         make_private(folder.parent)
         folder.mkdir(0o700, exist_ok=True)
+
+
+def sync_folder(folder: str | Path) -> None:
+    with suppress(OSError):  # some file systems can't
+        descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 @contextmanager
@@ -171,11 +184,7 @@ def _prepare(database: sqlite3.Connection, path: Path) -> None:
     if not version:
         database.executescript(_SCHEMA)
         for folder in path.parents[:2]:
-            descriptor = os.open(folder, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
+            sync_folder(folder)
     # The default mode commits by deleting the journal, and doesn't wait for that to reach the disk.
     database.executescript(
         "PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = FULL; PRAGMA cache_size = -32000"
