@@ -1,6 +1,7 @@
 """What a confined command can and can't reach."""
 
 import os
+import random
 import re
 import shutil
 import socket
@@ -10,10 +11,14 @@ from pathlib import Path
 
 import pytest
 
-from ergo_runtime.permissions.sandbox import available, confinement, probe
+from ergo_runtime import Policy
+from ergo_runtime.permissions.sandbox import available, confinement, probe, seatbelt
+from ergo_runtime.permissions.sandbox.git import public_config
+from ergo_runtime.permissions.sandbox.plan import Plan
 from ergo_runtime.testing import call
 
-from .sandbox_kit import commit_all, confined, git, needs_sandbox, tree
+from .kit import play, write_agent
+from .sandbox_kit import commit_all, confined, git, needs_sandbox, scratch_env, tree
 from .tool_kit import after, plant
 
 pytestmark = needs_sandbox
@@ -198,8 +203,21 @@ def test_git_reads_work_and_show_no_secret(root, workspace, tmp_path, place):
         cwd=workspace / place,
     )
     assert status.text == " M part/code\n" and "SECRET" not in rest.text
-    assert all(part in rest.text for part in ("+new", "First", "user.name=Me"))
+    assert all(part in rest.text for part in ("+new", "First", "user.name=Me")), rest.text
     assert tree(workspace) == before
+
+
+@on_linux
+@needs_git
+def test_git_sees_an_edit_made_in_the_second_of_the_index(root, workspace):
+    plant(workspace, {"code": "old", ".env": "SECRET"})
+    os.utime("code", (1000, 1000))
+    commit_all(workspace)
+    git(workspace, "config", "core.trustCtime", "false")
+    plant(workspace, {"code": "new"})
+    for name in ("code", ".git/index"):
+        os.utime(name, (1000, 1000))
+    assert confined(root, "git status --porcelain")[0].text == " M code\n"
 
 
 def test_nothing_runs_if_the_sandbox_cannot_start(root, workspace, monkeypatch):
@@ -223,3 +241,58 @@ def test_the_probe_refuses_a_sandbox_that_is_forbidden_or_does_not_hold(workspac
     plant(workspace, {"pretender": f"#!/bin/sh\n{body}\n"})
     (workspace / "pretender").chmod(0o755)
     assert not probe.works(str(workspace / "pretender"))
+
+
+@on_linux
+def test_the_sandbox_itself_loads_no_library_from_the_workspace(root, workspace):
+    plant(workspace, {"lib/libcap.so.2": "not a library"})  # bubblewrap needs one of this name
+    env = {"LD_LIBRARY_PATH": f"{workspace}/lib"}
+    assert confined(root, "echo $LD_LIBRARY_PATH", env=env)[0].text == f"{workspace}/lib\n"
+
+
+def test_no_file_name_becomes_part_of_the_seatbelt_profile(tmp_path):
+    hostile = '/app/a")) (allow default) ;/.env'
+    argv, _ = seatbelt.command("sandbox-exec", Plan("/app", hidden={hostile}), str(tmp_path))
+    profile, paths = argv[2], dict(word.split("=", 1) for word in argv[4::2])
+    assert "allow default" not in profile and profile.count("(") == profile.count(")")
+    assert set(re.findall(r'param "(\w+)"', profile)) == set(paths)
+    (name,) = (name for name, path in paths.items() if path == hostile)
+    assert profile.count(f'(require-not (subpath (param "{name}")))') == 2  # reading and writing
+
+
+@needs_git
+def test_the_copy_of_gits_configuration_is_valid_and_holds_no_credential(workspace):
+    harmless = ["[core]\n\tbare = false", '[branch "a"] remote = origin', "; note", "[user]", ""]
+    risky = [
+        '[remote "o"]\nurl = https://u:HUSH@example.com/a',
+        '[remote "o"] url = "https://example.com/a?k=HUSH"',
+        '[Remote "o"]\nurl = https://u:\\\nHUSH@example.com/a',
+        '[remote "https://HUSH@example.com"]\nfetch = a',
+        '[url "https://HUSH@example.com"]\ninsteadOf = a',
+        "[http]\nextraHeader = HUSH",
+        "[core]\nsshCommand = x HUSH",
+        "# HUSH",
+    ]
+    chance = random.Random(5)
+    for _ in range(40):
+        parts = [harmless[0], *chance.choices(harmless + risky, k=8)]
+        text = "\n".join(parts).replace("\n", chance.choice(["\n", "\r\n"]))
+        (workspace / "copy").write_bytes(public_config(text.encode()))
+        listed = subprocess.check_output(["git", "config", "-f", "copy", "--list"])
+        assert b"core.bare=false" in listed and b"HUSH" not in (workspace / "copy").read_bytes()
+
+
+def test_accept_edits_confines_a_command_and_asks_to_leave_the_sandbox(root, workspace, tmp_path):
+    write_agent(root, "agent", tools="bash")
+    plant(workspace, {"build.sh": "echo made > made; echo out > ../out"})
+    script = [call("bash", command="sh build.sh", unconfined=ask) for ask in (False, True)]
+    settings = {"checkpoints": tmp_path / "checkpoints", "env": scratch_env(root)}
+    played = play(root, script, policy=Policy("acceptEdits"), **settings)
+    assert played.result.status == "paused" and played.tool_results[0].details["confined"]
+    assert (workspace / "made").exists() and not (tmp_path / "out").exists()
+
+
+@on_linux
+def test_a_socket_to_a_virtual_machines_host_cannot_be_made(root):
+    (result,) = confined(root, f"{PYTHON} -c 'import socket; socket.socket(socket.AF_VSOCK)'")
+    assert "Operation not permitted" in result.text

@@ -84,7 +84,7 @@ async def _run(
             running(
                 [*sandbox.argv, *argv] if sandbox else argv,
                 context.workspace.root,
-                {**context.env, **_UNATTENDED, **(sandbox.env if sandbox else {})},
+                {**(sandbox.env if sandbox else context.env), **_UNATTENDED},
                 merge_errors=not sandbox,
                 outlive_until=context.cleanup,
                 is_sandbox=bool(sandbox),

@@ -49,7 +49,7 @@ class Child:
         self._stirred = asyncio.Event()
         self._lingered = False
         mark = os.urandom(8).hex()
-        self._watchdog = Watchdog(end_orphans, mark, env) if watched else None
+        self._watchdog = Watchdog(end_orphans, mark) if watched else None
         with ExitStack() as stack, ExitStack() as on_failure:
             if self._watchdog:
                 on_failure.callback(self._watchdog.dismiss)

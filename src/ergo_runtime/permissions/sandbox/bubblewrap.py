@@ -6,7 +6,7 @@ import struct
 from .paths import above, within
 from .plan import Plan
 
-TEMPORARY = "/tmp"
+_TEMPORARY = "/tmp/sandbox-tmp"  # /tmp itself may hold the way to the workspace
 _NOTICE = b"# The sandbox hides this file.\n"
 _ISOLATION = (
     *("--unshare-ipc", "--unshare-pid", "--unshare-net", "--unshare-uts", "--unshare-cgroup-try"),
@@ -28,12 +28,13 @@ def command(program: str, plan: Plan, scratch: str) -> tuple[list[str], dict[str
         return path
 
     root = plan.root
-    writable = [TEMPORARY, "/var/tmp"]
+    writable = ["/tmp", "/var/tmp"]
     if plan.home:
         writable += (os.path.join(os.path.realpath(plan.home), n) for n in (".cache", ".npm"))
     from_host = {root, *plan.shown}
     # Each step has the path that it mounts on, and they are taken from the outside in.
     steps = [(p, ["--tmpfs", p]) for p in writable if not within(p, from_host)]
+    steps.append((_TEMPORARY, ["--dir", _TEMPORARY]))
     sealed = ["/", "/proc"]
     # Else a write beside a workspace in /tmp would seem to work.
     for folder in above(root):
@@ -59,7 +60,10 @@ def command(program: str, plan: Plan, scratch: str) -> tuple[list[str], dict[str
         else:
             steps.append((path, ["--ro-bind", notice, path]))
     for number, (path, data) in enumerate(plan.stand_ins.items()):
-        steps.append((path, ["--ro-bind", saved(str(number), data), path]))
+        copy, status = saved(str(number), data), os.stat(path)
+        # With a younger index, git would overlook an edit made in the second of the real one.
+        os.utime(copy, ns=(status.st_atime_ns, status.st_mtime_ns))
+        steps.append((path, ["--ro-bind", copy, path]))
 
     argv = [program, *_ISOLATION, "--proc", "/proc", "--dev", "/dev"]
     argv += (word for _, words in sorted(steps, key=lambda step: step[0]) for word in words)
@@ -67,10 +71,9 @@ def command(program: str, plan: Plan, scratch: str) -> tuple[list[str], dict[str
     if calls := _CALLS.get(os.uname().machine):
         rules = saved("seccomp", _filter(*calls))
         argv = ["/bin/sh", "-c", 'exec "$@" 9<"$0"', rules, *argv, "--seccomp", "9"]
-    caches = {"XDG_CACHE_HOME": writable[2] if plan.home else TEMPORARY}
-    return [*argv, "--chdir", root, "--"], dict.fromkeys(
-        ("TMPDIR", "TMP", "TEMP"), TEMPORARY
-    ) | caches
+    env = dict.fromkeys(("TMPDIR", "TMP", "TEMP"), _TEMPORARY)
+    env["XDG_CACHE_HOME"] = writable[2] if plan.home else _TEMPORARY
+    return [*argv, "--chdir", root, "--"], env
 
 
 def _filter(machine: int, socket: int, *keyring: int) -> bytes:

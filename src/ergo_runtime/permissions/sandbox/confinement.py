@@ -79,9 +79,9 @@ async def confinement(context: ToolContext) -> AsyncIterator[Confinement]:
                 stack.callback(shutil.rmtree, scratch, ignore_errors=True)
                 if workspace.holds(scratch):
                     raise _not_started("the workspace holds the temporary folder")
-                stack.callback(Watchdog(after_crash, scratch, context.env).dismiss)
+                stack.callback(Watchdog(after_crash, scratch).dismiss)
                 before.save(scratch)
-                confined = Confinement(*launcher(found, plan, scratch))
+                confined = Confinement(*launcher(found, plan, scratch, context.env))
             except OSError as error:
                 raise _not_started(f"{error.filename}: {error.strerror}") from None
             tidying = stack.pop_all()

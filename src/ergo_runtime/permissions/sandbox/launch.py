@@ -2,6 +2,7 @@
 
 import signal
 import sys
+from collections.abc import Mapping
 
 from . import bubblewrap, seatbelt
 from .plan import Plan
@@ -14,11 +15,18 @@ _UNREPORTED = (signal.SIGINT, signal.SIGPIPE)
 _WRAPPER = f'echo {STARTED} >&2; (exec "$@" 2>&1); exit $?'
 
 
-def launcher(program: str, plan: Plan, scratch: str) -> tuple[list[str], dict[str, str]]:
-    """What to put before the command, and what to add to its environment."""
+def launcher(
+    program: str, plan: Plan, scratch: str, env: Mapping[str, str]
+) -> tuple[list[str], dict[str, str]]:
+    """What to put before the command, and the environment to start that with."""
     backend = seatbelt if sys.platform == "darwin" else bubblewrap
-    argv, env = backend.command(program, plan, scratch)
-    return [*argv, "/bin/sh", "-c", _WRAPPER, "sh"], env
+    argv, changes = backend.command(program, plan, scratch)
+    argv += ["/bin/sh", "-c", _WRAPPER, "sh"]
+    # These could load the workspace's code into the sandbox's program, so they are set inside.
+    loader = {name for name in env if name.startswith(("LD_", "DYLD_"))}
+    if loader:
+        argv += ["/usr/bin/env", *(f"{name}={env[name]}" for name in loader)]
+    return argv, {name: env[name] for name in env.keys() - loader} | changes
 
 
 def true_status(status: int, errors: str) -> int:

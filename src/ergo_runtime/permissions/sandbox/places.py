@@ -10,13 +10,19 @@ from .git import holds_credentials
 from .paths import above, content
 from .survey import Survey
 
+# Not all of /opt, where services are deployed with their secrets.
+_EVERYWHERE = "/usr /bin /sbin /etc /usr/local/etc /nix/store /opt/conda"
 _SYSTEM = {
-    "linux": "/usr /bin /sbin /lib /lib32 /lib64 /libx32 /etc /opt /sys /snap /nix/store"
-    " /gnu/store /run/current-system /home/linuxbrew/.linuxbrew",
-    "darwin": "/usr /bin /sbin /opt /etc /nix/store /System/Library /System/Cryptexes"
-    " /System/Volumes/Preboot/Cryptexes /Library/Apple /Library/Developer /Library/Frameworks"
-    " /Library/Java /Applications/Xcode.app /var/db/dyld /var/db/timezone /var/select"
-    " /var/db/xcode_select_link /Library/Preferences/com.apple.dt.Xcode.plist",
+    "linux": """
+        /lib /lib32 /lib64 /libx32 /sys /snap /gnu/store /run/current-system /opt/rh
+        /opt/hostedtoolcache /home/linuxbrew/.linuxbrew
+    """,
+    "darwin": """
+        /System/Library /System/Cryptexes /System/Volumes/Preboot/Cryptexes /Library/Apple
+        /Library/Developer /Library/Frameworks /Library/Java /Applications/Xcode.app /var/db/dyld
+        /var/db/timezone /var/select /var/db/xcode_select_link /opt/homebrew /opt/homebrew/etc
+        /opt/local /Library/Preferences/com.apple.dt.Xcode.plist
+    """,
 }
 # Only the parts that hold programs: tokens lie beside them, as in .cargo and .m2.
 _IN_HOME = """
@@ -51,7 +57,7 @@ def too_wide(env: Mapping[str, str]) -> set[str]:
 
 
 def toolchains(env: Mapping[str, str]) -> list[str]:
-    places = _SYSTEM.get(sys.platform, "").split()
+    places = [*_EVERYWHERE.split(), *_SYSTEM.get(sys.platform, "").split()]
     for name in (*_WHOLE.split(), *_SEARCHED.split()):
         places += listed(env, name)
     wide = too_wide(env)

@@ -2,6 +2,7 @@
 
 import os
 import stat
+import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -86,7 +87,8 @@ class Planner:
             plan.guard(path, plan.locked)
         self._guard_git(plan, found.git_folders, work_trees)
         _guard_link_targets(plan, found.links)
-        for folder in places.listed(self._env, "PATH"):  # what is planted there would run outside
+        # What is planted in these would run outside the sandbox, and unasked.
+        for folder in (*places.listed(self._env, "PATH"), sys.prefix):
             if os.path.realpath(folder) != root and os.path.isdir(folder):
                 plan.guard(folder, plan.locked)
         _guard_hard_links(plan, found)

@@ -37,11 +37,12 @@ def _holds(program: str, scratch: Path) -> bool:
     plan = Plan(str(root), locked={str(files[2])}, hidden={str(files[3])})
     for place in (*toolchains({}), str(scratch / "shown")):
         plan.show(place)
-    argv, env = launcher(program, plan, str(scratch))
+    search = {"PATH": f"{os.defpath}:/run/current-system/sw/bin"}
+    argv, env = launcher(program, plan, str(scratch), search)
     trial = subprocess.run(
         [*argv, "/bin/sh", "-c", _TRIAL],
         cwd=root,
-        env={"PATH": f"{os.defpath}:/run/current-system/sw/bin", **env},
+        env=env,
         stdin=subprocess.DEVNULL,
         capture_output=True,
         timeout=10,

@@ -36,8 +36,10 @@ def command(program: str, plan: Plan, scratch: str) -> tuple[list[str], dict[str
         return f'({kind} (param "P{numbers.setdefault(path, len(numbers))}"))'
 
     def allow(operation: str, place: str, trees: Iterable[str], names: Iterable[str] = ()) -> str:
-        others = [named("subpath", path) for path in sorted(trees) if within(path, {place})]
-        others += (named("literal", path) for path in sorted(names))
+        trees = sorted(path for path in trees if within(path, {place}))
+        # `subpath` alone is reported not to cover the creation of the path itself.
+        others = [named("subpath", path) for path in trees]
+        others += (named("literal", path) for path in (*trees, *sorted(names)))
         exceptions = "".join(f" (require-not {other})" for other in others)
         return f"(allow {operation} (require-all {named('subpath', place)}{exceptions}))\n"
 
