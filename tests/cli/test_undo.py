@@ -47,10 +47,12 @@ def test_a_sandboxed_command_is_undone_without_git(ergo, model):
         pytest.skip("there is no sandbox here")
     setup = """git init -q; echo '*.db' > .gitignore; echo 0 | tee a notes.db; git add .
         git config core.fsmonitor 'touch ran'; git config filter.f.clean 'touch ran'
+        mkdir -p lib/site-packages; echo BEGIN CERTIFICATE > lib/site-packages/cacert.pem
         echo '* filter=f' > .gitattributes"""
     subprocess.run(["sh", "-ec", setup], cwd=ergo.cwd, env=ergo.env, check=True)
     start = picture(ergo.cwd)
-    run(ergo, model, calls("bash", command="sed -i.bak s/0/1/ a notes.db && mkdir out"))
-    assert (ergo.cwd / "notes.db").read_text() == "1\n"
+    command = "sed -i.bak s/0/1/ a notes.db && mv lib/site-packages/cacert.pem out"
+    run(ergo, model, calls("bash", command=command))
+    assert (ergo.cwd / "notes.db").read_text() == "1\n" and (ergo.cwd / "out").exists()
     ergo("undo", env={"PATH": ""})
     assert picture(ergo.cwd) == start

@@ -111,7 +111,7 @@ def _update(survey: Survey, look: _Look, started: int) -> Iterator[Change]:
             listing[key] = old, stamp
             continue
         path = os.path.join(look.path, name)
-        wanted = size_of(stamp) > 0 and not survey.workspace.is_secret(survey.absolute(path))
+        wanted = size_of(stamp) > 0 and survey.needs_copy(path)
         new = survey.state(path, stamp, vault.keep if wanted and survey.copying else None)
         if new:
             done = (survey.copying or not wanted) and _is_settled(stamp, started)

@@ -19,6 +19,7 @@ MAX_BYTES = 20 * 10**9
 _SPARE_BYTES = 100 * 10**6
 _FILES_FOR_EACH_PROCESS = 12_000
 _MAX_PROCESSES = 4
+_PACKAGES = ("/site-packages/", "/dist-packages/", "/node_modules/")
 
 # Fixed now, since they may lie in the workspace, where a sandboxed command could replace them.
 _PYTHON = os.path.realpath(sys.executable or "/")
@@ -66,6 +67,13 @@ class Survey:
         with self._reading(path), suppress(*_GONE):
             return read_state(self.absolute(path), stamp, keep)
         return None
+
+    def needs_copy(self, path: str) -> bool:
+        """The sandbox hides secrets, but not the certificates that come with installed packages."""
+        place = self.absolute(path)
+        return not self.workspace.is_secret(place) or (
+            place.endswith(".pem") and any(part in place for part in _PACKAGES)
+        )
 
     def add(self, count: int, size: int) -> None:
         self.count += count
