@@ -51,7 +51,7 @@ def test_a_sandboxed_command_is_undone_without_git(ergo, model):
         echo '* filter=f' > .gitattributes"""
     subprocess.run(["sh", "-ec", setup], cwd=ergo.cwd, env=ergo.env, check=True)
     start = picture(ergo.cwd)
-    command = "sed -i.bak s/0/1/ a notes.db && mv lib/site-packages/cacert.pem out"
+    command = "sed -i.bak s/0/1/ a notes.db && mv lib out"
     run(ergo, model, calls("bash", command=command))
     assert (ergo.cwd / "notes.db").read_text() == "1\n" and (ergo.cwd / "out").exists()
     ergo("undo", env={"PATH": ""})
