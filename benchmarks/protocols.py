@@ -61,7 +61,7 @@ async def cpu_seconds(root: Path, api: str, url: str, expected: str) -> float:
     (root / "models.json").write_text(json.dumps({"providers": {"bench": provider}}))
     settings = {"models": ModelConfig.read(root / "models.json"), "env": {}, "tools": [lookup]}
     async with Runtime(
-        root, model="bench/m", options=Options(max_turns=999), **settings
+        root, model="bench/m", options=Options(max_agent_turns=999), **settings
     ) as runtime:
         await runtime.start("agent", "Warm up.")
         start, run = time.process_time(), runtime.start("agent", "Go.")

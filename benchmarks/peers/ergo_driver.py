@@ -22,7 +22,7 @@ async def main(store=None) -> None:
             base_url=BASE_URL,
             api_key=API_KEY,
             store=store or MemoryStore(),
-            options=Options(max_turns=MAX_TURNS),
+            options=Options(max_agent_turns=MAX_TURNS),
         ) as runtime:
 
             def build(model: str) -> Run:

@@ -14,6 +14,7 @@ class Home:
         self.instructions = self.folder / "AGENTS.md"
         self.state = self.folder / "ergo"
         self.sessions = self.state / "sessions"
+        self.checkpoints = self.state / "checkpoints"
         self.trust = self.state / "trust"
         self.index = self.state / "index"
         self.model_cache = self.state / "models"

@@ -21,6 +21,7 @@ from .installed import installed_roots
 from .project import HARNESS_FOLDERS, Declaration, Project, find_project
 from .settings import (
     Settings,
+    budget_of,
     fallbacks_of,
     from_environment,
     model_of,
@@ -229,6 +230,8 @@ class Host:
             },
             "policy": policy_of(layers),
             "options": options_of(layers),
+            "budget": budget_of(layers),
+            "checkpoints": self.home.checkpoints,
             "store": FileStore(self.home.sessions),
             "cwd": self.project.folder,
             "env": self.env,

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from ergo_runtime.budget import Budget
 from ergo_runtime.errors import InputError, did_you_mean
 from ergo_runtime.options import Options
 from ergo_runtime.permissions.policy import ACTIONS, Policy
@@ -33,7 +34,14 @@ class Settings(msgspec.Struct, rename="camel", kw_only=True):
     retry: bool | None = None
     retries: int | None = None
     idle_timeout: float | None = None
+    confine_all: bool | None = None
+    compaction: bool | None = None
+    context_window: int | None = None
     max_turns: int | None = None
+    max_tokens: int | None = None
+    max_cost: float | None = None
+    max_seconds: float | None = None
+    max_agent_turns: int | None = None
     max_depth: int | None = None
     max_children: int | None = None
     max_requests: int | None = None
@@ -52,6 +60,7 @@ def read_settings(path: Path) -> Settings:
         settings = msgspec.convert(ours, Settings, strict=False)
         policy_of([settings])
         options_of([settings])
+        budget_of([settings])
     except InputError as error:
         raise InputError(error.cause, error.fix, path=path, line=error.line) from None
     except (ValueError, AttributeError, RecursionError, msgspec.ValidationError) as error:
@@ -111,7 +120,13 @@ def fallbacks_of(layers: Sequence[Settings]) -> tuple[str, ...]:
 def policy_of(layers: Sequence[Settings]) -> Policy:
     written = _first(layers, "permission_mode") or "default"
     mode: Any = next((m for m in ACTIONS if m.lower() == written.lower().replace("-", "")), written)
-    return Policy(mode, _all(layers, "allow"), _all(layers, "deny"))
+    # Like a deny rule, confinement can be added by any layer and lifted by none.
+    confine_all = any(layer.confine_all for layer in layers)
+    return Policy(mode, _all(layers, "allow"), _all(layers, "deny"), confine_all=confine_all)
+
+
+def budget_of(layers: Sequence[Settings]) -> Budget:
+    return Budget(**{name: _first(layers, f"max_{name}") for name in Budget.__struct_fields__})
 
 
 def options_of(layers: Sequence[Settings]) -> Options:

@@ -12,7 +12,16 @@ from .staging import staged
 
 _DISTRIBUTION = "ergo-agent"
 _CORE_EXTRAS = {"bedrock": "botocore", "prices": "genai-prices", "vertex": "google-auth"}
-_CORE_LIBRARIES = ("aiohttp", "msgspec", "pathspec", "python-frontmatter", "pyyaml")
+_CORE_LIBRARIES = (
+    "aiohttp",
+    "jsonschema",
+    "msgspec",
+    "pathspec",
+    "python-frontmatter",
+    "pyyaml",
+    "tree-sitter",
+    "tree-sitter-bash",
+)
 _DROPPINGS = re.compile(r"__pycache__|\..*|.*(?:\.py[co]|\.orig|\.rej|~)")
 
 

@@ -110,10 +110,16 @@ def _explain_end(result: Result, approve_flags: str) -> None:
     for approval in result.approvals:
         note(f"Paused. {wording.request_text(approval)}")
         target = approval.id + approve_flags
-        note(f"Go on with `ergo approve {target}` or `ergo deny {target}`.")
+        yes = f"answer {target} ..." if approval.question else f"approve {target}"
+        note(f"Go on with `ergo {yes}` or `ergo deny {target}`.")
     if result.error:
         note(f"{'error' if result.status == 'failed' else result.status}: {result.error}")
     if result.retry_at:  # a new prompt would end the delegates that are under way
         note(f"Then go on with `ergo resume {result.session_id}{approve_flags}`.")
+    elif result.error_code == "budget":
+        larger = "a larger --max-turns, --max-tokens, --max-cost or --max-seconds"
+        note(f"Go on with `ergo resume {result.session_id}{approve_flags}` and {larger}.")
     elif result.status == "stopped":
         note(f"Go on with `ergo run --session {result.session_id} PROMPT`.")
+    for text in result.unread:
+        note(f"Not read yet, and kept for when the session goes on: {wording.one_line(text)}")

@@ -34,7 +34,9 @@ COMMANDS = {
     "approvals": ("approvals", "Steer"),
     "approve": ("approvals", "Steer"),
     "deny": ("approvals", "Steer"),
+    "answer": ("approvals", "Steer"),
     "resume": ("approvals", "Steer"),
+    "undo": ("undo", "Steer"),
 }
 
 

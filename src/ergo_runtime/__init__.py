@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from .budget import Budget as Budget
+    from .errors import Declined as Declined
     from .errors import ErgoError as ErgoError
     from .errors import InputError as InputError
     from .errors import Throttled as Throttled
@@ -13,6 +15,7 @@ if TYPE_CHECKING:
     from .events import Approval as Approval
     from .events import Decision as Decision
     from .events import Event as Event
+    from .events import Question as Question
     from .events import Result as Result
     from .options import Options as Options
     from .permissions.policy import Policy as Policy
@@ -25,11 +28,14 @@ if TYPE_CHECKING:
     from .sessions.store import MemoryStore as MemoryStore
     from .sessions.store import Store as Store
     from .tools.context import ToolContext as ToolContext
+    from .tools.contract import Preview as Preview
     from .tools.contract import tool as tool
 
 _HOMES = {
     "Approval": "events",
+    "Budget": "budget",
     "Decision": "events",
+    "Declined": "errors",
     "ErgoError": "errors",
     "Event": "events",
     "FileStore": "sessions.file_store",
@@ -39,7 +45,9 @@ _HOMES = {
     "ModelConfig": "providers.config",
     "Options": "options",
     "Policy": "permissions.policy",
+    "Preview": "tools.contract",
     "Profile": "resources.profile",
+    "Question": "events",
     "Result": "events",
     "Run": "run",
     "Runtime": "runtime",

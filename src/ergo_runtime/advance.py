@@ -1,11 +1,15 @@
 """Taking a run from where its log ends to where it ends or pauses. Every front end comes here."""
 
 import asyncio
+from typing import Any
+
+from msgspec.structs import replace
 
 from .errors import StoreError
-from .events import Result
+from .events import Notice, Result
 from .loop import run_agent
 from .sessions.entries import AgentFinished, MessageAdded, StatusChanged
+from .sessions.inbox import unread
 from .status import Outcome
 from .text import well_formed
 from .tree import Paused, Tree
@@ -18,36 +22,60 @@ async def advance(tree: Tree) -> Result:
     watch = asyncio.create_task(tree.cancelled.wait())
     try:
         try:
-            await asyncio.wait((work, watch), return_when=asyncio.FIRST_COMPLETED)
+            timed_out = await _wait(tree, work, watch)
         finally:
             watch.cancel()
             if work.cancel():
                 tree.cancelled.set()
                 await asyncio.wait((work,))
             await tree.cleanup.aclose()
-        outcome = _outcome(work, tree)
-        if outcome.status != "paused" and not outcome.retry_at:
+        outcome = _outcome(work, tree, timed_out)
+        if outcome.status == "paused" or (tree.halt and outcome.status == "stopped"):
+            await _close_interrupted(tree)
+        else:
             await _close_threads(tree, outcome)
+        if outcome.status == "completed" and (cause := session.meter.unenforceable(tree.budget)):
+            journal.emit(Notice(session.run_id, session.main.agents, 0, cause))
         await journal.record(session.main, StatusChanged(outcome))
         await journal.sync()
+        return session.result(outcome, await unread(journal))
     except StoreError as error:
-        outcome = Outcome("failed", session.main.last_words, str(error))
-    return session.result(outcome)
+        return session.result(Outcome("failed", session.main.last_words, str(error)))
 
 
-def _outcome(work: asyncio.Task[Outcome], tree: Tree) -> Outcome:
-    last_words = tree.journal.session.main.last_words
-    if work.cancelled():
+async def _wait(tree: Tree, *tasks: asyncio.Task[Any]) -> bool:
+    """Until one of the tasks is done. True if the budget's time ran out first."""
+    while not any(task.done() for task in tasks):
+        if (left := tree.seconds_left()) is not None and left <= 0:
+            tree.out_of_budget(f"The run has used its budget of {tree.budget.seconds:g} seconds.")
+            return True
+        await asyncio.wait(tasks, timeout=left, return_when=asyncio.FIRST_COMPLETED)
+    return False
+
+
+def _outcome(work: asyncio.Task[Outcome], tree: Tree, timed_out: bool) -> Outcome:
+    session = tree.journal.session
+    last_words = session.main.last_words
+    if work.cancelled() and not timed_out:
         return Outcome("cancelled", last_words, "The run was cancelled.")
-    if (error := work.exception()) is None:
-        return work.result()
-    if isinstance(error, Paused):
-        if tree.throttled and not tree.journal.session.approvals:
-            return Outcome("stopped", last_words, str(tree.throttled), tree.throttled.retry_at)
+    if work.cancelled() or isinstance(error := work.exception(), Paused):
+        if tree.halt and not session.approvals:
+            return replace(tree.halt, text=last_words)
         return Outcome("paused", last_words)
+    if error is None:
+        return work.result()
     if isinstance(error, StoreError):
         raise error
     return Outcome("failed", last_words, well_formed(f"{type(error).__name__}: {error}"))
+
+
+async def _close_interrupted(tree: Tree) -> None:
+    """In a run that can go on, only the calls that the clock cut short get a result."""
+    for thread in tree.journal.session.threads.values():
+        for slot in list(thread.calls.values()):
+            output = tree.partial_outputs.get(slot.call.id)
+            if output is not None and slot.started and not (slot.children or slot.request):
+                await tree.journal.record(thread, MessageAdded(slot.abandoned(output)))
 
 
 async def _close_threads(tree: Tree, outcome: Outcome) -> None:

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 from .errors import ProviderError
 from .events import AttemptFailed, Notice, TextDelta, ThinkingDelta
-from .messages import AssistantMessage
+from .messages import AssistantMessage, Usage
+from .providers.model import Request
 from .providers.retry import giving_up, wait_before_retry
-from .sessions.entries import ModelChanged
+from .sessions.entries import ModelChanged, Spent
+from .tokens import Gauge, message_tokens, size_tokens
 from .tree import Agent, Tree
 
 
@@ -17,31 +19,45 @@ class _Attempt:
 
     tree: Tree
     source: tuple[str, tuple[str, ...], int, int]
+    shown: bool
+    characters: int = 0
 
     def text(self, text: str) -> None:
-        self.tree.journal.emit(TextDelta(*self.source, text))
+        self.characters += len(text)
+        if self.shown:
+            self.tree.journal.emit(TextDelta(*self.source, text))
 
     def thinking(self, text: str) -> None:
-        self.tree.journal.emit(ThinkingDelta(*self.source, text))
+        self.characters += len(text)
+        if self.shown:
+            self.tree.journal.emit(ThinkingDelta(*self.source, text))
 
     def notice(self, text: str) -> None:
         self.tree.journal.emit(Notice(*self.source[:3], text))
 
 
-async def ask_model(agent: Agent) -> AssistantMessage:
-    """Raises `ProviderError`, or `Throttled` if it is worth coming back."""
+def model_names(agent: Agent) -> list[str]:
+    """The model that serves the agent now, and then its fallbacks."""
+    *earlier, last = agent.choices
+    return [*(name for name in earlier if name not in agent.tree.journal.session.unavailable), last]
+
+
+async def ask_model(agent: Agent, aside: Request | None = None) -> AssistantMessage:
+    """The next reply or, unshown, the one to a request `aside` from the conversation.
+
+    Raises `ProviderError`, `Throttled` if it is worth coming back, or `Paused` for the budget.
+    """
     tree, thread, session = agent.tree, agent.thread, agent.tree.journal.session
     failures = 0
     while True:
-        *earlier, last = agent.choices
-        name, *spare = [*(name for name in earlier if name not in session.unavailable), last]
+        name, *spare = model_names(agent)
         tree.attempts += 1
-        attempt = _Attempt(tree, (session.run_id, thread.agents, thread.id, tree.attempts))
+        source = (session.run_id, thread.agents, thread.id, tree.attempts)
+        attempt = _Attempt(tree, source, aside is None)
         try:
             # Held for the request alone, so a parent that waits for its children holds none.
             async with tree.request_slots:
-                tree.stop_if_cancelled()
-                return await tree.router.model(name).reply(agent.request, attempt)
+                return await _request(agent, name, aside, attempt)
         except ProviderError as error:
             failures += 1
             wait = wait_before_retry(error, failures, tree.spec.options, hurry=bool(spare))
@@ -54,3 +70,27 @@ async def ask_model(agent: Agent) -> AssistantMessage:
                     if name not in session.unavailable:
                         await tree.journal.record(thread, ModelChanged(name, spare[0], error.cause))
         await asyncio.sleep(wait or 0)
+
+
+async def _request(
+    agent: Agent, name: str, aside: Request | None, attempt: _Attempt
+) -> AssistantMessage:
+    """The loop records a turn. This records what any other request has cost."""
+    tree = agent.tree
+    tree.stop_if_cancelled()
+    if cause := tree.journal.session.meter.exhausted(tree.budget):
+        raise tree.out_of_budget(cause)
+    model, gauge = tree.router.model(name), Gauge(aside) if aside else agent.gauge
+    try:
+        reply = await model.reply(aside or agent.request, attempt)
+    except (ProviderError, asyncio.CancelledError) as error:
+        if attempt.characters or not isinstance(error, ProviderError):
+            usage = Usage(gauge.tokens(), size_tokens(attempt.characters))
+            price = getattr(model, "price", None)
+            await tree.journal.record(agent.thread, Spent(name, usage, price and price(usage)))
+        raise
+    if aside:
+        estimate = 0 if reply.usage else gauge.tokens() + message_tokens(reply)
+        spent = Spent(reply.model or name, reply.usage, reply.cost, estimate)
+        await tree.journal.record(agent.thread, spent)
+    return reply

@@ -34,6 +34,10 @@ class ToolError(ErgoError):
     """A tool call failed. The model reads the message as the call's result."""
 
 
+class Declined(ToolError):
+    """The user would not answer a tool's question."""
+
+
 class StoreError(ErgoError):
     """The session log can't be read or written."""
 

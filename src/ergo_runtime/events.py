@@ -15,8 +15,14 @@ from .spend import Spend
 from .status import EXIT_CODES, Status
 
 
+class Question(Struct, frozen=True):
+    prompt: str
+    schema: dict[str, Any]
+    """The JSON Schema that an answer must fit."""
+
+
 class Approval(Struct, rename="camel", frozen=True):
-    """A call that waits for a human."""
+    """A call that waits for a human: to be let run or, if it has a `question`, for an answer."""
 
     id: str
     session_id: str
@@ -27,12 +33,19 @@ class Approval(Struct, rename="camel", frozen=True):
     tier: Tier
     reason: str
     diff: str | None = None
+    rules: tuple[str, ...] = ()
+    """The allow rules that an answer of "always" adds. Empty if there is no safe one."""
+    question: Question | None = None
 
 
 class Decision(Struct, frozen=True):
     approved: bool
     reason: str = ""
     """Shown to the model with a denial."""
+    always: bool = False
+    """Also allow the request's `rules`, for the rest of the run."""
+    answer: Any = None
+    """To a question, as JSON values."""
 
 
 class _Event(Struct, rename="camel"):
@@ -104,9 +117,25 @@ class Replied(_Event, tag="replied"):
     message: AssistantMessage
 
 
+class MessageDelivered(_Event, tag="message_delivered"):
+    """A message that was sent during the run has reached the entry agent."""
+
+    seq: int
+    message_id: str
+    text: str
+
+
+class Compacted(_Event, tag="compacted"):
+    seq: int
+    summary: str
+    tokens_before: int
+
+
 class ToolStarted(_Event, tag="tool_started"):
     seq: int
     call: ToolCall
+    confined: bool = False
+    """It runs in the sandbox."""
 
 
 class ToolProgress(_Event, tag="tool_progress"):
@@ -130,6 +159,8 @@ class ApprovalDecided(_Event, tag="approval_decided"):
     seq: int
     approval_id: str
     approved: bool
+    rules: tuple[str, ...] = ()
+    """Allowed from here on."""
 
 
 class Notice(_Event, tag="notice"):
@@ -145,7 +176,7 @@ class Result(_Event, tag="result"):
     text: str
     error: str | None
     error_code: str | None
-    """`context-overflow` or `request-too-large`, for a host that can shorten the input."""
+    """`budget`, `context-overflow` or `request-too-large`, for a host that can mend that."""
     usage: Usage | None
     """Over the whole tree. None if any reply came without its count."""
     cost: float | None
@@ -155,6 +186,8 @@ class Result(_Event, tag="result"):
     approvals: list[Approval]
     retry_at: datetime | None
     """When to resume a run that was throttled."""
+    unread: tuple[str, ...] = ()
+    """Messages still in the inbox. They are delivered when the session next runs."""
 
     def raise_for_status(self) -> None:
         """Raises `Throttled` or `RunFailed`, unless the run completed or waits for a human."""
@@ -178,6 +211,8 @@ Event = (
     | AttemptFailed
     | ModelChanged
     | Replied
+    | MessageDelivered
+    | Compacted
     | ToolStarted
     | ToolProgress
     | ToolFinished

@@ -2,13 +2,15 @@
 
 import os
 
-from .asking import ask_model
 from .calls import settle_calls
+from .compaction import reply_with_room
 from .errors import ProviderError, Throttled
 from .messages import AssistantMessage, Text, ToolCall, UserMessage
 from .sessions.entries import MessageAdded
+from .sessions.inbox import deliver
 from .sessions.thread import Thread
 from .status import Outcome
+from .tokens import message_tokens
 from .tree import Agent, Paused, Tree
 
 WARN_AT_REPEATS = 3
@@ -20,27 +22,44 @@ _REPEAT_WARNING = (
 
 
 async def run_agent(tree: Tree, thread: Thread) -> Outcome:
-    """Work until the agent ends. Raises `Paused` if it must wait for a human, or a rate limit."""
+    """Work until the agent ends. Raises `Paused` to wait for a human, a rate limit or a budget."""
     agent = Agent(tree, thread)
     while True:
-        last = thread.messages[-1]
         if thread.calls:
             await settle_calls(agent)
-        elif isinstance(last, AssistantMessage):
+            continue
+        last = thread.messages[-1]
+        if not thread.id and await deliver(
+            tree.journal, answered=isinstance(last, AssistantMessage)
+        ):
+            continue
+        if isinstance(last, AssistantMessage):
             return _conclusion(last, thread)
-        elif limit := _limit_reached(thread, tree.spec.options.max_turns):
+        if limit := _limit_reached(thread, tree.spec.options.max_agent_turns):
             return Outcome("stopped", thread.last_words, limit)
-        elif thread.repeats == WARN_AT_REPEATS and not isinstance(last, UserMessage):
+        if thread.repeats == WARN_AT_REPEATS and not isinstance(last, UserMessage):
             await tree.journal.record(thread, MessageAdded(UserMessage([Text(_REPEAT_WARNING)])))
-        else:
-            try:
-                reply = await ask_model(agent)
-            except Throttled as error:
-                tree.throttled = error
-                raise Paused from None
-            except ProviderError as error:
-                return Outcome("failed", thread.last_words, str(error), code=error.code or None)
-            await tree.journal.record(thread, MessageAdded(_with_own_ids(reply, thread)))
+        try:
+            await _take_turn(agent)
+        except Throttled as error:
+            tree.halt = Outcome("stopped", error=str(error), retry_at=error.retry_at)
+            raise Paused from None
+        except ProviderError as error:
+            return Outcome("failed", thread.last_words, str(error), code=error.code or None)
+
+
+async def _take_turn(agent: Agent) -> None:
+    tree = agent.tree
+    turns = tree.budget.turns
+    if turns and tree.journal.session.meter.turns + tree.turns_under_way >= turns:
+        raise tree.out_of_budget(f"The run has used its budget of {turns:,} turns.")
+    tree.turns_under_way += 1
+    try:
+        reply = _with_own_ids(await reply_with_room(agent), agent.thread)
+        estimate = 0 if reply.usage else agent.gauge.tokens() + message_tokens(reply)
+        await tree.journal.record(agent.thread, MessageAdded(reply, estimate=estimate))
+    finally:
+        tree.turns_under_way -= 1
 
 
 def _conclusion(reply: AssistantMessage, thread: Thread) -> Outcome:

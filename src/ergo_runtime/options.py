@@ -2,13 +2,15 @@
 
 import math
 
+from msgspec import field
+
 from .errors import InputError
 from .messages import FrozenRecord
 
 
 class Options(FrozenRecord, frozen=True, kw_only=True):
-    max_turns: int = 200
-    """Model replies for each agent in one run."""
+    max_agent_turns: int = field(default=200, name="maxTurns")
+    """Model replies for each agent, counted from the user's latest message."""
     max_depth: int = 4
     """Delegations between the entry agent and any other."""
     max_children: int = 64
@@ -22,15 +24,21 @@ class Options(FrozenRecord, frozen=True, kw_only=True):
     """Seconds. If the server asks for more, the run stops and says when to come back."""
     idle_timeout: float = 300
     """Seconds without model data before a request counts as failed."""
+    compaction: bool = True
+    """Whether a conversation is summarised when it nears the model's context window."""
+    context_window: int | None = None
+    """Tokens, in place of what is known of each model."""
     pass_env: tuple[str, ...] = ()
     """Variables that child processes get beyond the allowlist."""
 
     def __post_init__(self) -> None:
-        for name in ("max_turns", "max_requests", "idle_timeout"):
+        for name in ("max_agent_turns", "max_requests", "idle_timeout"):
             if not 0 < getattr(self, name) < math.inf:
                 raise InputError(
                     f"{name} is {getattr(self, name)}.", "Give a finite number above 0."
                 )
+        if self.context_window is not None and self.context_window < 1000:
+            raise InputError(f"context_window is {self.context_window}.", "Give 1,000 or more.")
         for name in ("max_depth", "max_children", "retries", "max_retry_wait"):
             if not 0 <= getattr(self, name) < math.inf:
                 raise InputError(f"{name} is {getattr(self, name)}.", "Give 0 or more.")

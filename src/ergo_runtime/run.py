@@ -2,19 +2,23 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Coroutine, Generator
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Generator
 from typing import Any
 
 from .events import Event, Result
 
 Emit = Callable[[Event], None]
+Work = Callable[[Emit, asyncio.Event], Coroutine[Any, Any, Result]]
 
 
 class Run:
     def __init__(
-        self, session_id: str, work: Callable[[Emit, asyncio.Event], Coroutine[Any, Any, Result]]
+        self,
+        session_id: str,
+        work: Work,
+        send: Callable[[str, bool], Awaitable[str]],
     ) -> None:
-        self.session_id = session_id
+        self.session_id, self._send = session_id, send
         self._events: deque[Event] = deque()
         self._iterated = self._unwatched = False
         self._waiter: asyncio.Future[None] | None = None
@@ -25,6 +29,14 @@ class Run:
     def cancel(self) -> None:
         """End the whole tree and its processes. The result then has the status `cancelled`."""
         self._cancelled.set()
+
+    async def steer(self, text: str) -> str:
+        """Send a message that the entry agent reads before its next request. Gives its id."""
+        return await self._send(text, False)
+
+    async def follow_up(self, text: str) -> str:
+        """Send a message that the entry agent reads once it has answered. Gives its id."""
+        return await self._send(text, True)
 
     def __await__(self) -> Generator[Any, None, Result]:
         return self._result().__await__()

@@ -2,12 +2,15 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any, Self
 
 from msgspec.structs import replace
 
 from .advance import advance
+from .budget import Budget
 from .errors import InputError, did_you_mean
 from .events import Decision, Result
 from .messages import File, Image, Part, Text, UserMessage
@@ -25,15 +28,16 @@ from .resources.root import ROOT_PARTS, Root
 from .resources.skills import Skill
 from .resources.team import Team, find_profile, resolve_team
 from .routing import OWN_MODEL, Router
-from .run import Emit, Run
+from .run import Emit, Run, Work
 from .sessions import entries
+from .sessions.inbox import send
 from .sessions.journal import Journal
 from .sessions.opening import answers_to, begin_run, open_journal, reopen_run
 from .sessions.store import MemoryStore, Store
 from .text import well_formed
 from .tools.builtin import BUILTIN_NAMES
 from .tools.contract import Tool
-from .tree import Approver, Tree, missing_tools, start_warnings
+from .tree import Agent, Approver, Tree, missing_tools, start_warnings
 
 Place = str | os.PathLike[str]
 
@@ -50,6 +54,8 @@ class Runtime:
         models: Further providers and models.
         model_hints: PROVIDER/ID for other harnesses' names of models, such as `sonnet`.
         cwd: The workspace; by default the current folder.
+        budget: For each run, over its whole tree.
+        checkpoints: A folder for what `undo` needs. Without one, no command is sandboxed.
         env: Where keys, proxies and the children's variables come from.
         context: Project instructions for every agent's system prompt.
         private: Folders and files to treat as secret.
@@ -68,8 +74,10 @@ class Runtime:
         model_hints: Mapping[str, str] | None = None,
         policy: Policy | None = None,
         options: Options | None = None,
+        budget: Budget | None = None,
         approver: Approver | None = None,
         store: Store | None = None,
+        checkpoints: Place | None = None,
         cwd: Place | None = None,
         env: Mapping[str, str] | None = None,
         context: str = "",
@@ -83,10 +91,15 @@ class Runtime:
         self._named = model if isinstance(model, str) else ""
         self._fallbacks = (fallbacks,) if isinstance(fallbacks, str) else tuple(fallbacks)
         self._policy, self._options = policy or Policy(), options or Options()
+        self._budget, self.checkpoints = (budget or Budget()).over(Budget()), None
+        if checkpoints:
+            from .checkpoints import Checkpoints
+
+            self.checkpoints = Checkpoints(os.path.realpath(checkpoints))
         self._cwd = os.path.realpath(cwd or ".")
         self._env = dict(os.environ if env is None else env)
         self._context, self._origin = context, dict(origin or {})
-        folders = [*private, *filter(None, [getattr(self.store, "folder", None)])]
+        folders = [*private, *filter(None, [getattr(self.store, "folder", None), checkpoints])]
         self._private = [os.path.realpath(folder) for folder in folders]
         self._trusted = tuple(os.path.realpath(root.path) for root in self.roots if root.trusted)
         self._catalog = Catalog(self._env, api_key, models, self._named)
@@ -116,6 +129,8 @@ class Runtime:
         model: str | Model | None = None,
         base_url: str | None = None,
         policy: Policy | None = None,
+        budget: Budget | None = None,
+        plan: bool = False,
         approver: Approver | None = None,
         cwd: Place | None = None,
         session: str | None = None,
@@ -125,6 +140,7 @@ class Runtime:
         """Begin a run, in a new session or after the last run of the given one.
 
         What is left out comes from the runtime. Bad input raises `InputError` at once.
+        With `plan`, the run only reads until the user has accepted its plan.
         """
         if not prompt.strip() and not attachments:
             raise InputError("The prompt is empty.", "Say what the agent should do.")
@@ -144,40 +160,46 @@ class Runtime:
             cwd=os.path.realpath(cwd) if cwd else self._cwd,
             policy=self._with_own_denials(policy) if policy else self._policy,
             options=self._options,
+            budget=self._budget if budget is None else budget.over(self._budget),
+            plan=plan,
             roots=self._trusted,
             context=self._context,
             skills=skills,
             output_schema=output_schema,
             origin=self._origin,
         )
+        if plan and spec.policy.mode == "plan":
+            fix = "Give the permission mode in which the accepted plan should run."
+            raise InputError("In the permission mode 'plan', no plan could be carried out.", fix)
         entry_model = self._check(spec, own_model)
         said: list[Part] = [Text(well_formed(prompt))] if prompt.strip() else []
         if attachments:
             from .attachments import attach
 
             said += [attach(item, entry_model) for item in attachments]
-        first = entries.RunStarted(os.urandom(8).hex(), spec, UserMessage(said))
         session_id = session or os.urandom(8).hex()
 
         async def work(emit: Emit, cancelled: asyncio.Event) -> Result:
             new_in = None if session else spec.cwd
             async with open_journal(self.store, session_id, emit, new_in) as journal:
-                await begin_run(journal, first)
+                await begin_run(journal, spec, UserMessage(said))
                 return await advance(self._tree(spec, journal, own_model, approver, cancelled))
 
-        return self._launch(Run(session_id, work))
+        return self._launch(session_id, work)
 
     def resume(
         self,
         session: str,
         decisions: Mapping[str, Decision] | None = None,
         *,
+        budget: Budget | None = None,
         approver: Approver | None = None,
         model: Model | None = None,
     ) -> Run:
-        """Go on with a run that paused or crashed, as it was recorded, plus today's deny rules.
+        """Go on with a run that paused, stopped or crashed, as recorded, plus today's deny rules.
 
-        `decisions` answers its open approvals, by id. `model` is for a run that was given its own.
+        `decisions` answers its open approvals, by id. `budget` replaces the limits that it names,
+        and what was used still counts. `model` is for a run that was given its own.
         """
         own_model = model or (None if isinstance(self._model, str) else self._model)
 
@@ -188,10 +210,27 @@ class Runtime:
                 spec = replace(spec, policy=self._with_own_denials(spec.policy))
                 if not cancelled.is_set():  # a run can be closed even if it can't go on
                     self._check(spec, own_model)
-                await reopen_run(journal, answers)
+                await reopen_run(journal, answers, budget)
                 return await advance(self._tree(spec, journal, own_model, approver, cancelled))
 
-        return self._launch(Run(session, work))
+        return self._launch(session, work)
+
+    async def send(self, session: str, text: str, *, follow_up: bool = False) -> str:
+        """Steer a run in any process that shares the store, or queue a follow-up. Gives an id."""
+        await self.store.read(session)
+        return await self._send(session, text, follow_up)
+
+    @asynccontextmanager
+    async def revisit(self, session: str, emit: Emit = lambda _: None) -> AsyncIterator[Agent]:
+        """Hold an idle session, with the entry agent of its latest run: for summaries."""
+        async with open_journal(self.store, session, emit, None) as journal:
+            if not journal.session.run_id:
+                raise InputError(f"Session {session} has had no run yet.", "Send a prompt first.")
+            own_model = None if isinstance(self._model, str) else self._model
+            tree = self._tree(journal.session.spec, journal, own_model, None, asyncio.Event())
+            tree.budget = Budget()
+            yield Agent(tree, journal.session.main)
+            await journal.sync()
 
     def run_sync(self, agent: str, prompt: str, **settings: Any) -> Result:
         """`start` for scripts: runs to the end on an event loop of its own."""
@@ -217,7 +256,10 @@ class Runtime:
                 raise InputError(f"The rule '{rule.text}' names no tool.", fix)
 
     def _with_own_denials(self, policy: Policy) -> Policy:
-        return replace(policy, deny=tuple(dict.fromkeys((*policy.deny, *self._policy.deny))))
+        deny = tuple(dict.fromkeys((*policy.deny, *self._policy.deny)))
+        return replace(
+            policy, deny=deny, confine_all=policy.confine_all or self._policy.confine_all
+        )
 
     def _cast(self, agent: str) -> tuple[Team, list[Root], tuple[Skill, ...]]:
         """The agent's team, the roots with its own first, and the skills that those offer."""
@@ -236,7 +278,13 @@ class Runtime:
         own = start_warnings(members[team.entry].profile, self._tools)
         return Team(members, (*own, *team.warnings, *faults)), roots, tuple(visible_skills(trusted))
 
-    def _launch(self, run: Run) -> Run:
+    async def _send(self, session: str, text: str, follow_up: bool) -> str:
+        return await send(
+            self.store, session, expand_command(text, self.roots), follow_up=follow_up
+        )
+
+    def _launch(self, session: str, work: Work) -> Run:
+        run = Run(session, work, partial(self._send, session))
         self._runs.add(run)
         run.task.add_done_callback(lambda _: self._runs.discard(run))
         return run
@@ -277,6 +325,8 @@ class Runtime:
             secrets=self._catalog.secrets,
             approver=approver or self._approver,
             cancelled=cancelled,
+            budget=journal.session.budget,
+            checkpoints=self.checkpoints,
             request_slots=asyncio.Semaphore(spec.options.max_requests),
         )
 

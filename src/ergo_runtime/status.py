@@ -8,7 +8,8 @@ from .messages import FrozenRecord
 Status = Literal["running", "paused", "completed", "failed", "refused", "stopped", "cancelled"]
 
 TRANSITIONS: dict[Status, tuple[Status, ...]] = {
-    "running": ("paused", "completed", "failed", "refused", "stopped", "cancelled"),
+    # A run that crashed is still "running" when it is resumed.
+    "running": ("running", "paused", "completed", "failed", "refused", "stopped", "cancelled"),
     "paused": ("running", "cancelled"),  # waits for a human
     "stopped": ("running",),  # reached a limit
     "completed": (),

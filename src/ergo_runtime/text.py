@@ -1,6 +1,10 @@
 """Making text from models, tools and files safe to store and to show."""
 
+import json
 import re
+from typing import Any
+
+import msgspec
 
 _ESCAPES = r"\x00-\x08\x0b-\x1f\x7f-\x9f"
 _DIRECTION = r"\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069"
@@ -24,3 +28,15 @@ def excerpt(text: str, limit: int) -> str:
     return (
         text if len(text) <= limit else f"{text[:limit]}… [{len(text) - limit:,} more characters]"
     )
+
+
+def json_text(value: object) -> str:
+    try:
+        return msgspec.json.encode(value, enc_hook=_plain).decode()
+    except UnicodeEncodeError:  # a file name that isn't UTF-8
+        plain = msgspec.to_builtins(value, enc_hook=_plain)
+        return well_formed(json.dumps(plain, ensure_ascii=False))
+
+
+def _plain(value: Any) -> object:
+    return value.model_dump(mode="json") if hasattr(value, "model_dump") else str(value)

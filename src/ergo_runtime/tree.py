@@ -4,31 +4,47 @@ import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-from .errors import InputError, Throttled, did_you_mean
+from msgspec.structs import replace
+
+from .budget import Budget
+from .errors import InputError, did_you_mean
 from .events import Approval, Decision
 from .integrations import how_to_enable
 from .permissions.gate import Gate
+from .permissions.policy import Policy
 from .permissions.workspace import Workspace
 from .providers.model import Request, ToolSpec
 from .resources.harness import system_prompt
 from .resources.profile import Profile
 from .routing import Router
-from .sessions.entries import RunSpec
+from .sessions.entries import RunSpec, now
 from .sessions.journal import Journal
+from .sessions.session import PLAN_TOOL
 from .sessions.thread import Thread
+from .status import Outcome
+from .text import well_formed
+from .tokens import Gauge
 from .tools.builtin import BUILTIN_NAMES, builtin
 from .tools.contract import Tool
 
+if TYPE_CHECKING:
+    from .checkpoints import Checkpoints
+
 MAX_ROSTER_CHARACTERS = 32_000
 _SHORTEST_DESCRIPTION = 80
+_BOOKKEEPING = ("questionnaire", "subagent", "todo")
 
 Approver = Callable[[Approval], Awaitable[Decision | None]]
 """Asked about each call that needs a human. None leaves the request open, and the run pauses."""
 
 
-class Paused(Exception):
-    """The log ends in an open question, or a request that must wait. Unwinds every caller above."""
+class Paused(BaseException):
+    """The log ends in an open question, or a request that must wait. Unwinds every caller above.
+
+    Like a cancellation, it must get past a tool's `except Exception`.
+    """
 
 
 @dataclass(slots=True)
@@ -43,24 +59,59 @@ class Tree:
     approver: Approver | None
     request_slots: asyncio.Semaphore
     cancelled: asyncio.Event
+    budget: Budget
+    checkpoints: "Checkpoints | None"
     cleanup: AsyncExitStack = field(default_factory=AsyncExitStack)
     asking: asyncio.Lock = field(default_factory=asyncio.Lock)
     deciding: asyncio.Lock = field(default_factory=asyncio.Lock)
     """Held from a look at the log to the entry that rests on it."""
     partial_outputs: dict[str, str] = field(default_factory=dict)
     attempts: int = 0
-    throttled: Throttled | None = None
+    turns_under_way: int = 0
+    halt: Outcome | None = None
+    """Why the run stops for now, with each agent left where it has got to."""
+
+    @property
+    def policy(self) -> Policy:
+        """The run's, as the user has changed it since."""
+        session, policy = self.journal.session, self.spec.policy
+        if session.planning:
+            return replace(policy, mode="plan")
+        return replace(policy, allow=(*policy.allow, *session.allowed))
+
+    def can_confine(self) -> bool:
+        from .permissions.sandbox import available
+
+        return self.checkpoints is not None and available(self.env)
+
+    def seconds_left(self) -> float | None:
+        if self.budget.seconds is None:
+            return None
+        meter = self.journal.session.meter
+        left = self.budget.seconds - meter.seconds
+        if self.asking.locked():
+            return max(left, 0.05)
+        return left - (now() - (meter.clock or now())).total_seconds()
+
+    def out_of_budget(self, cause: str) -> Paused:
+        self.halt = Outcome("stopped", error=cause, code="budget")
+        return Paused()
 
     def stop_if_cancelled(self) -> None:
         """Before each step: steps that never wait would outrun the task's own cancellation."""
         if self.cancelled.is_set():
             raise asyncio.CancelledError
 
+    def scrub(self, text: str) -> str:
+        for secret in self.secrets:
+            text = text.replace(secret, "[redacted key]")
+        return well_formed(text)
+
     def only_reads(self, place: int) -> bool:
         """Whether this agent and all below it can overlap other calls without changing a result."""
         member = self.spec.team.members[place]
         tools = offered_tools(member.profile, self.host_tools).values()
-        harmless = all(tool.concurrent or tool.name in ("subagent", "todo") for tool in tools)
+        harmless = all(tool.concurrent or tool.name in _BOOKKEEPING for tool in tools)
         return harmless and all(map(self.only_reads, member.delegates.values()))
 
 
@@ -113,26 +164,51 @@ def start_warnings(profile: Profile, host_tools: Mapping[str, Tool]) -> list[str
 class Agent:
     """A thread of the log, with its profile's tools, prompt and model."""
 
-    __slots__ = ("choices", "gate", "member", "request", "thread", "tools", "tree")
+    __slots__ = (
+        "_gate",
+        "_gated",
+        "choices",
+        "gauge",
+        "member",
+        "request",
+        "thread",
+        "tools",
+        "tree",
+    )
 
     def __init__(self, tree: Tree, thread: Thread) -> None:
         self.tree, self.thread = tree, thread
         self.member = tree.spec.team.members[thread.member]
         profile = self.member.profile
         self.choices = tree.router.choices(profile)
-        self.gate = Gate(tree.spec.policy, tree.workspace, profile)
+        self._gated: object = None
         self.tools = offered_tools(profile, tree.host_tools)
+        planning = ""
+        if tree.spec.plan and not thread.id:
+            from .tools.propose_plan import PLANNING
+
+            self.tools |= {name: builtin(name) for name in (PLAN_TOOL, "todo")}
+            planning = f"\n\n{PLANNING}"
         specs = [self._describe(tool) for _, tool in sorted(self.tools.items())]
         system = system_prompt(profile, specs, tree.spec.cwd, tree.spec.context, tree.spec.skills)
         self.request = Request(
             agent=profile.name,
-            system=system,
+            system=system + planning,
             tools=specs,
             messages=thread.messages,
             thinking_level=profile.thinking_level,
             output_schema=None if thread.id else tree.spec.output_schema,
             session_id=tree.journal.session.id,
         )
+        self.gauge = Gauge(self.request, thread.stale)
+
+    @property
+    def gate(self) -> Gate:
+        tree, session = self.tree, self.tree.journal.session
+        if self._gated != (state := (session.planning, session.allowed)):
+            self._gated = state
+            self._gate = Gate(tree.policy, tree.workspace, self.member.profile, tree.can_confine)
+        return self._gate
 
     def _describe(self, tool: Tool) -> ToolSpec:
         description = tool.signature.description or tool.name

@@ -214,7 +214,7 @@ def test_d5_a_failed_child_gives_its_reason_findings_and_log(team, ending, reaso
         "worker": [["Found half.", call("nope")], ending],
         "lead": ["Sibling's answer."],
     }
-    played = play(team, script, options=Options(max_turns=2))
+    played = play(team, script, options=Options(max_agent_turns=2))
     report = played.tool_results[-1]
     assert report.is_error
     for part in (reason, "Found half.", "Sibling's answer.", played.result.session_id):

@@ -77,18 +77,18 @@ def logged_histories(seed, origins):
         if not thread.messages or thread.calls or not isinstance(thread.messages[-1], ToolResult):
             for _ in range(chance.randrange(1, 3)):
                 parts = [*map(Text, TEXTS), *FILES]
-                thread.add(UserMessage(chance.choices(parts, k=chance.randrange(3))))
+                thread.add(UserMessage(chance.choices(parts, k=chance.randrange(3))), 0)
         yield thread.messages
         maker = chance.choice(list(origins))
         content = [block_from(chance, maker, 9 * turn + n) for n in range(chance.randrange(5))]
         origin = chance.choice([origins[maker]] * 5 + [None])
-        thread.add(AssistantMessage(content, model=f"p/{maker}", origin=origin))
+        thread.add(AssistantMessage(content, model=f"p/{maker}", origin=origin), 0)
         calls = [block for block in content if isinstance(block, ToolCall)]
         for call in [*chance.sample(calls, len(calls)), ToolCall("stray", {}, "stray")]:
             if chance.random() < 0.8:
                 output = chance.choices([*map(Text, TEXTS), IMAGE], k=chance.randrange(3))
                 failed = chance.random() < 0.3
-                thread.add(ToolResult(call.id, call.name, output, failed, call.provider_id))
+                thread.add(ToolResult(call.id, call.name, output, failed, call.provider_id), 0)
 
 
 @pytest.mark.parametrize("module", RULES)

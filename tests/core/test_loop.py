@@ -20,7 +20,7 @@ def agent(root):
 
 def test_the_turn_ceiling_is_hard(root):
     script = (["Still going.", call("todo", action="add", text="x")] for _ in itertools.count())
-    played = play(root, script, options=Options(max_turns=7))
+    played = play(root, script, options=Options(max_agent_turns=7))
     assert (played.result.status, played.result.exit_code) == ("stopped", 4)
     assert (len(played.model.requests), played.result.text) == (7, "Still going.")
 

@@ -48,7 +48,7 @@ def ask(tmp_path, base_url):
             session=session,
             model=f"{provider}/smol",
             tools=[get_weather],
-            options=Options(max_turns=4),
+            options=Options(max_agent_turns=4),
             **settings,
         )
         assert played.result.status == "completed", played.result

@@ -1,28 +1,30 @@
 import asyncio
 import os
+from pathlib import Path
 from typing import Annotated, BinaryIO
 
 import typer
 
-from ergo_agent.history import open_approvals, recorded_spec, require_trust
-from ergo_agent.home import Home
-from ergo_agent.host import Host
+from ergo_agent.history import latest_session, open_approvals, recorded_spec
+from ergo_runtime.budget import Budget
 from ergo_runtime.errors import InputError
-from ergo_runtime.events import Decision
+from ergo_runtime.events import Approval, Decision
 from ergo_runtime.runtime import Runtime
-from ergo_runtime.sessions.file_store import FileStore
+from ergo_runtime.sessions.session import Session
 
 from ..following import follow, reserved_stdout
+from ..launching import relaunch, saved_sessions
 from ..output import JsonOption, note, say, say_json
 from ..views import wording
-from .options import EventsOption, TrustOption
+from ..views.forms import answer_from_words
+from . import options
 
 IdArgument = Annotated[str, typer.Argument(metavar="ID", help="From `ergo approvals`.")]
 
 
 def approvals_command(as_json: JsonOption = False) -> None:
-    """List the tool calls that wait for a decision."""
-    approvals, faults = asyncio.run(open_approvals(FileStore(Home(os.environ).sessions)))
+    """List the tool calls, plans and questions that wait for you."""
+    approvals, faults = asyncio.run(open_approvals(saved_sessions()))
     for fault in faults:
         note(f"warning: {fault}")
     if as_json:
@@ -35,58 +37,103 @@ def approvals_command(as_json: JsonOption = False) -> None:
 
 
 def approve_command(
-    approval_id: IdArgument, trust: TrustOption = False, as_json: EventsOption = False
+    approval_id: IdArgument,
+    always: Annotated[
+        bool, typer.Option("--always", help="Also allow its rule for the rest of the run.")
+    ] = False,
+    trust: options.TrustOption = False,
+    as_json: options.EventsOption = False,
 ) -> None:
     """Let a waiting call run, once, and go on with its run."""
-    _decide(approval_id, Decision(True), trust, as_json)
+    approval = _waiting(approval_id)
+    if approval.question:
+        raise InputError(f"{approval_id} is a question.", f"Use `ergo answer {approval_id} ...`.")
+    _go_on(approval.session_id, {approval.id: Decision(True, always=always)}, trust, as_json)
 
 
 def deny_command(
     approval_id: IdArgument,
     reason: Annotated[str, typer.Option(help="What to tell the model.")] = "",
-    trust: TrustOption = False,
-    as_json: EventsOption = False,
+    trust: options.TrustOption = False,
+    as_json: options.EventsOption = False,
 ) -> None:
-    """Refuse a waiting call, and go on with its run."""
-    _decide(approval_id, Decision(False, reason), trust, as_json)
+    """Refuse a waiting call, or decline a question, and go on with its run."""
+    approval = _waiting(approval_id)
+    session, decisions = approval.session_id, {approval.id: Decision(False, reason)}
+    cwd = asyncio.run(recorded_spec(saved_sessions(), session)).cwd
+    if os.path.isdir(cwd):
+        return _go_on(session, decisions, trust, as_json)
+
+    async def close() -> str:
+        run = Runtime(store=saved_sessions()).resume(session, decisions)
+        run.cancel()
+        return (await run).status
+
+    return note(f"The run is {asyncio.run(close())}, since {cwd} is not there.")
+
+
+def answer_command(
+    approval_id: IdArgument,
+    answers: Annotated[
+        list[str],
+        typer.Argument(metavar="ANSWER...", help="NAME=VALUE for each question, or one VALUE."),
+    ],
+    trust: options.TrustOption = False,
+    as_json: options.EventsOption = False,
+) -> None:
+    """Answer a waiting question, and go on with its run.
+
+    Example: `ergo answer ID database=sqlite "name=Order service"`
+    """
+    approval = _waiting(approval_id)
+    if not approval.question:
+        raise InputError(f"{approval_id} is not a question.", "Use `ergo approve` or `ergo deny`.")
+    decision = Decision(True, answer=answer_from_words(approval.question, answers))
+    _go_on(approval.session_id, {approval.id: decision}, trust, as_json)
 
 
 def resume_command(
-    session: Annotated[str, typer.Argument(metavar="SESSION", help="The session's ID.")],
-    trust: TrustOption = False,
-    as_json: EventsOption = False,
+    session: Annotated[
+        str | None,
+        typer.Argument(metavar="[SESSION]", help="By default, this folder's latest."),
+    ] = None,
+    max_turns: options.TurnsOption = None,
+    max_tokens: options.TokensOption = None,
+    max_cost: options.CostOption = None,
+    max_seconds: options.SecondsOption = None,
+    trust: options.TrustOption = False,
+    as_json: options.EventsOption = False,
 ) -> None:
-    """Go on with a run that was throttled or crashed, from where each agent had got to."""
-    _go_on(session, {}, trust, as_json)
+    """Go on with a run that stopped or crashed, from where each agent had got to.
+
+    A new budget is for the whole run: what it has used so far still counts.
+    """
+    budget = Budget(turns=max_turns, tokens=max_tokens, cost=max_cost, seconds=max_seconds)
+    session = latest_session(saved_sessions(), Path()) if session is None else session
+    _go_on(session, {}, trust, as_json, budget)
 
 
-def _decide(approval_id: str, decision: Decision, trust: bool, as_json: bool) -> None:
-    if not (session := approval_id.rpartition("-")[0]):
-        raise InputError(f"There is no approval '{approval_id}'.", "See `ergo approvals`.")
-    _go_on(session, {approval_id: decision}, trust, as_json)
+def _waiting(approval_id: str) -> Approval:
+    store, session = saved_sessions(), approval_id.rpartition("-")[0]
+    approvals = Session(asyncio.run(store.read(session))).approvals if session else []
+    if approval := next((found for found in approvals if found.id == approval_id), None):
+        return approval
+    fix = "It may have been answered already. See `ergo approvals`."
+    raise InputError(f"There is no open approval '{approval_id}'.", fix)
 
 
-def _go_on(session: str, decisions: dict[str, Decision], trust: bool, as_json: bool) -> None:
-    store = FileStore(Home(os.environ).sessions)
-    denied = any(not decision.approved for decision in decisions.values())
-
+def _go_on(
+    session: str,
+    decisions: dict[str, Decision],
+    trust: bool,
+    as_json: bool,
+    budget: Budget | None = None,
+) -> None:
     async def main(stdout: BinaryIO) -> int:
-        spec = await recorded_spec(store, session)
-        if denied and not os.path.isdir(spec.cwd):
-            run = Runtime(store=store).resume(session, decisions)
-            run.cancel()
-            note(f"The run is {(await run).status}, since {spec.cwd} is not there.")
-            return 0
-        host = Host(spec.cwd, trust=trust)
-        if "tools" in spec.origin:  # the profiles are in the log, but the Python is not
-            require_trust(host, spec)
-        for notice in host.warnings:
-            note(f"warning: {notice}")
-        os.chdir(host.project.folder)
-        runtime = host.runtime()
+        runtime = await relaunch(session, trust=trust)
         return await follow(
             runtime,
-            lambda approver: runtime.resume(session, decisions, approver=approver),
+            lambda approver: runtime.resume(session, decisions, budget=budget, approver=approver),
             stdout,
             as_json=as_json,
             approve_flags=" --trust" if trust else "",

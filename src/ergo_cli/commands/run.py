@@ -1,72 +1,46 @@
 import asyncio
-import os
 import sys
 from pathlib import Path
 from typing import Annotated, BinaryIO
 
 import typer
 
-from ergo_agent.history import latest_session, recorded_spec, require_trust
-from ergo_agent.home import Home
-from ergo_agent.host import Host
-from ergo_agent.settings import Settings, policy_of
+from ergo_agent.settings import Settings
 from ergo_runtime.errors import InputError
-from ergo_runtime.sessions.file_store import FileStore
 
 from ..following import follow, reserved_stdout
-from ..output import note
-from .options import EventsOption, RootOption, TrustOption
+from ..launching import chosen_session, launch
+from . import options
 
 MAX_PROMPT_BYTES = 16 << 20
 
 
 def run_command(
     prompt: Annotated[str, typer.Argument(help="What to do, or - to read it from standard input.")],
-    agent: Annotated[
-        str | None, typer.Option("--agent", "-agent", "-a", metavar="NAME", help="The entry agent.")
-    ] = None,
-    model: Annotated[
-        str | None, typer.Option("--model", "-m", metavar="PROVIDER/ID", help="Or set ERGO_MODEL.")
-    ] = None,
-    base_url: Annotated[
-        str | None, typer.Option(metavar="URL", help="The model's server. Or set ERGO_BASE_URL.")
-    ] = None,
-    fallback: Annotated[
-        list[str] | None,
-        typer.Option(metavar="PROVIDER/ID", help="Go on with this model in an outage."),
-    ] = None,
+    agent: options.AgentOption = None,
+    model: options.ModelOption = None,
+    base_url: options.BaseUrlOption = None,
+    fallback: options.FallbackOption = None,
     attach: Annotated[
         list[Path] | None,
         typer.Option(metavar="FILE", help="Send an image, audio, PDF or text file."),
     ] = None,
-    root: RootOption = None,
-    cwd: Annotated[Path | None, typer.Option(help="The working folder.")] = None,
-    permission_mode: Annotated[
-        str | None,
-        typer.Option(metavar="MODE", help="plan, default, acceptEdits or bypassPermissions."),
-    ] = None,
-    allow: Annotated[
-        list[str] | None,
-        typer.Option(metavar="RULE", help="Run without asking, as in 'bash(git diff *)'."),
-    ] = None,
-    deny: Annotated[
-        list[str] | None, typer.Option(metavar="RULE", help="Never run, as in 'write(docs/**)'.")
-    ] = None,
-    trust: TrustOption = False,
-    continue_: Annotated[
-        bool, typer.Option("--continue", "-c", help="Go on in this folder's latest session.")
-    ] = False,
-    session: Annotated[
-        str | None, typer.Option(metavar="ID", help="Go on in this session.")
-    ] = None,
-    idle_timeout: Annotated[
-        float | None,
-        typer.Option(metavar="SECONDS", help="Retry a model that is silent for this long."),
-    ] = None,
-    max_turns: Annotated[
-        int | None, typer.Option(metavar="N", help="Stop an agent after this many replies.")
-    ] = None,
-    as_json: EventsOption = False,
+    root: options.RootOption = None,
+    cwd: options.CwdOption = None,
+    permission_mode: options.ModeOption = None,
+    allow: options.AllowOption = None,
+    deny: options.DenyOption = None,
+    plan: options.PlanOption = False,
+    trust: options.TrustOption = False,
+    continue_: options.ContinueOption = False,
+    session: options.SessionOption = None,
+    idle_timeout: options.IdleOption = None,
+    context_window: options.WindowOption = None,
+    max_turns: options.TurnsOption = None,
+    max_tokens: options.TokensOption = None,
+    max_cost: options.CostOption = None,
+    max_seconds: options.SecondsOption = None,
+    as_json: options.EventsOption = False,
 ) -> None:
     """Run an agent on a prompt.
 
@@ -80,43 +54,22 @@ def run_command(
         allow=allow or (),
         deny=deny or (),
         idle_timeout=idle_timeout,
+        context_window=context_window,
         max_turns=max_turns,
+        max_tokens=max_tokens,
+        max_cost=max_cost,
+        max_seconds=max_seconds,
     )
-    if continue_ and session is not None:
-        raise InputError("--continue and --session both choose a session.", "Give one of them.")
+    session = chosen_session(session, continue_, cwd)
     text = _read_stdin() if prompt == "-" else prompt
     attachments = [path.absolute() for path in attach or ()]
-    store = FileStore(Home(os.environ).sessions)
-    session = latest_session(store, cwd or Path()) if continue_ else session
 
     async def main(stdout: BinaryIO) -> int:
-        remembered, entry = Settings(), agent
-        if session is None:
-            host = Host(cwd, root, trust=trust)
-        else:
-            spec = await recorded_spec(store, session)
-            host = Host(cwd or spec.cwd, root or spec.origin.get("root"), trust=trust)
-            require_trust(host, spec)
-            # What was denied carries over. What was allowed does not.
-            remembered = Settings(
-                model=spec.model,
-                base_url=spec.base_url,
-                fallbacks=spec.fallbacks,
-                deny=spec.policy.deny,
-            )
-            entry = agent or spec.agent
-        for notice in host.warnings:
-            note(f"warning: {notice}")
-        os.chdir(host.project.folder)  # Python tools take relative paths from here
-        name = entry or host.entry_agent()
-        runtime = host.runtime(flags, remembered, agent=name)
-        if host.chosen:
-            note(host.chosen)
-        runtime.check_rules(policy_of([flags]))
+        host, runtime, name = await launch(flags, agent, root, cwd, trust=trust, session=session)
         return await follow(
             runtime,
             lambda approver: runtime.start(
-                name, text, session=session, approver=approver, attachments=attachments
+                name, text, session=session, approver=approver, attachments=attachments, plan=plan
             ),
             stdout,
             as_json=as_json,

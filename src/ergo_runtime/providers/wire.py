@@ -73,6 +73,7 @@ class WireModel(ABC):
         self.name = f"{provider}/{model_id}"
         known = endpoint.info.inputs
         self.inputs = self.carries if known is None else self.carries & known
+        self.price, self.context_window = endpoint.info.price, endpoint.info.context_window
         self.max_image_bytes = endpoint.info.max_image_bytes
         protocol = type(self).__module__.rpartition(".")[2]
         self.origin = f"{protocol} {endpoint.address} {model_id}"

@@ -1,6 +1,7 @@
 """The session log's format: a header line, then one entry a line.
 
 One log holds a whole agent tree. Each delegate is a thread, linked to the call that started it.
+An entry follows the one before it, except that `Branched` follows the one that it names.
 """
 
 from datetime import UTC, datetime
@@ -8,14 +9,14 @@ from typing import Any, Literal
 
 from msgspec import field
 
-from ..events import Decision
-from ..messages import FrozenRecord, Message, Record, UserMessage
+from ..budget import Budget
+from ..events import Question
+from ..messages import FrozenRecord, Image, Message, Record, Text, Usage, UserMessage
 from ..options import Options
 from ..permissions.policy import Policy, Tier
 from ..resources.skills import Skill
 from ..resources.team import Team
 from ..status import Outcome
-from ..text import well_formed
 
 FORMAT_VERSION = 1
 
@@ -30,6 +31,10 @@ class Header(Record, tag="session", omit_defaults=False, kw_only=True):
     id: str
     timestamp: datetime = field(default_factory=now)
     cwd: str
+    parent: str | None = None
+    """The session that this one was copied from."""
+    foreign: dict[str, Any] | None = None
+    """What an import brought, to be given back by an export."""
 
 
 class RunSpec(FrozenRecord, frozen=True, kw_only=True):
@@ -42,6 +47,9 @@ class RunSpec(FrozenRecord, frozen=True, kw_only=True):
     cwd: str
     policy: Policy
     options: Options
+    budget: Budget = Budget()
+    plan: bool = False
+    """Nothing changes until the user has accepted a plan."""
     roots: tuple[str, ...]
     context: str = ""
     """Project instructions for the system prompt."""
@@ -65,20 +73,76 @@ class EntryBase(Record, kw_only=True):
     timestamp: datetime | None = None
     thread: int = 0
     """0 for the entry agent, else the `seq` of the `agent_started` that began the thread."""
+    foreign: dict[str, Any] | None = None
+    """What an import brought, to be given back by an export."""
 
 
 class RunStarted(EntryBase, tag="run_started"):
     run_id: str
-    spec: RunSpec
+    spec: RunSpec | None
+    """None if it is the same as the run's before."""
     prompt: UserMessage
 
 
 class StatusChanged(EntryBase, tag="run_status"):
     outcome: Outcome
+    budget: Budget | None = None
+    """The one that a resumed run has from here on."""
 
 
 class MessageAdded(EntryBase, tag="message"):
     message: Message
+    posted: str | None = None
+    """Its id in the inbox, if it came from there."""
+    estimate: int = 0
+    """The tokens of a reply that came without its count."""
+
+
+class Spent(EntryBase, tag="usage"):
+    """A request that added no reply: a summary, or one that was broken off."""
+
+    model: str
+    usage: Usage | None
+    cost: float | None
+    estimate: int = 0
+
+
+class Compacted(EntryBase, tag="compaction"):
+    """The summary takes the place of the thread's earlier messages."""
+
+    summary: str
+    first_kept: int | None
+    """The `seq` of the first message that stays, which is never a tool's result."""
+    tokens_before: int
+
+
+class ContextEdited(EntryBase, tag="context_edit"):
+    """Changes what the model sees of an earlier message."""
+
+    target: int
+    content: list[Text | Image] | None
+    """None leaves the message out."""
+
+
+class Branched(EntryBase, tag="branch"):
+    """The conversation goes on from entry `to`, or from nothing if that is 0.
+
+    A run that was under way there is over, and its approvals are void.
+    """
+
+    to: int
+    summary: str = ""
+    """Of the branch that was left."""
+
+
+class Named(EntryBase, tag="session_info"):
+    """Holds for every branch."""
+
+    name: str
+
+
+class Foreign(EntryBase, tag="foreign"):
+    """An imported entry that means nothing to us."""
 
 
 class ModelChanged(EntryBase, tag="model_change"):
@@ -107,6 +171,21 @@ class ToolStarted(EntryBase, tag="tool_started"):
 
     call_id: str
     tier: Tier
+    confined: bool = False
+    checkpoint: str | None = None
+    """Names the state of the files before the call."""
+
+
+class FilesChanged(EntryBase, tag="files_changed"):
+    """Closes a call's checkpoint."""
+
+    call_id: str
+    change: str | None
+
+
+class Undone(EntryBase, tag="undone"):
+    calls: tuple[str, ...]
+    paths: tuple[str, ...]
 
 
 class ApprovalRequested(EntryBase, tag="approval_requested"):
@@ -116,6 +195,9 @@ class ApprovalRequested(EntryBase, tag="approval_requested"):
     target: str | None = None
     diff: str | None = None
     seen: dict[str, str] | None = None
+    rules: tuple[str, ...] = ()
+    question: Question | None = None
+    """Set if the call has started and asks this, having had no effect yet."""
 
 
 class ApprovalDecided(EntryBase, tag="approval_decided"):
@@ -124,22 +206,44 @@ class ApprovalDecided(EntryBase, tag="approval_decided"):
     """The `seq` of the request."""
     approved: bool
     reason: str = ""
-
-
-def decided(request: ApprovalRequested, decision: Decision) -> ApprovalDecided:
-    return ApprovalDecided(
-        request.call_id, request.seq, decision.approved, well_formed(decision.reason)
-    )
+    rules: tuple[str, ...] = ()
+    """Allowed for the rest of the run."""
+    answer: Any = None
+    in_call: bool = False
+    """The call that asked was still waiting, and goes on from here."""
 
 
 KnownEntry = (
     RunStarted
     | StatusChanged
     | MessageAdded
+    | Spent
+    | Compacted
+    | ContextEdited
+    | Branched
+    | Named
+    | Foreign
     | ModelChanged
     | AgentStarted
     | AgentFinished
     | ToolStarted
+    | FilesChanged
+    | Undone
     | ApprovalRequested
     | ApprovalDecided
 )
+
+
+def branch(log: list[EntryBase], head: int) -> list[EntryBase]:
+    """The entries that lead to the one numbered `head`, and that one."""
+    path = []
+    while head:
+        entry = log[head - 1]
+        path.append(entry)
+        if type(entry) is not Branched:
+            head -= 1
+        elif 0 <= entry.to < head:
+            head = entry.to
+        else:
+            raise LookupError(entry.to)
+    return path[::-1]

@@ -13,7 +13,7 @@ import msgspec
 from ..concurrency import in_thread
 from ..errors import InputError, StoreError
 from .entries import EntryBase, Header
-from .store import Lease, Log, busy, fenced_off, unknown_session
+from .store import Lease, Log, Posted, busy, fenced_off, unknown_session
 
 _ID = re.compile(r"[\w-]{1,64}", re.ASCII)
 _MAX_HEADER = 1 << 16
@@ -87,6 +87,43 @@ class FileStore:
     async def release(self, lease: Lease) -> None:
         if writer := self._writers.pop(lease, None):
             os.close(writer.descriptor)
+
+    async def delete(self, session_id: str) -> None:
+        from shutil import rmtree
+
+        lease = await self.acquire(session_id)
+        try:
+            with _reporting(self.path(session_id)):
+                self.path(session_id).unlink()
+            rmtree(self._inbox(session_id), ignore_errors=True)
+        finally:
+            await self.release(lease)
+
+    async def post(self, session_id: str, posted: Posted) -> None:
+        from .file_inbox import put
+
+        with _reporting(self.path(session_id)):
+            self.folder.mkdir(0o700, parents=True, exist_ok=True)
+            await in_thread(lambda: put(self._inbox(session_id), posted))
+
+    async def inbox(self, session_id: str) -> Sequence[Posted]:
+        if not os.access(folder := self._inbox(session_id), os.F_OK):
+            return ()
+        from .file_inbox import waiting
+
+        with _reporting(self.path(session_id)):
+            return waiting(folder)
+
+    async def discard(self, session_id: str, posted_id: str) -> None:
+        from .file_inbox import remove
+
+        with _reporting(self.path(session_id)):
+            remove(self._inbox(session_id), posted_id)
+
+    def _inbox(self, session_id: str) -> str:
+        if not _ID.fullmatch(session_id):
+            raise unknown_session(session_id)
+        return f"{self.folder}{os.sep}{session_id}.inbox"
 
     def recent(self) -> Iterator[tuple[Header, EntryBase]]:
         """Each session's header and last entry, the most recently written first."""

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from ..errors import StoreError
 from ..events import Event
-from .entries import EntryBase, StatusChanged, now
+from .entries import Branched, EntryBase, StatusChanged, now
 from .session import Session
 from .store import Lease, Store
 from .thread import Thread
@@ -16,7 +16,7 @@ class Journal:
         self, store: Store, lease: Lease, session: Session, emit: Callable[[Event], None]
     ) -> None:
         self.session, self.emit = session, emit
-        self._store, self._lease = store, lease
+        self.store, self._lease = store, lease
         self._turn = asyncio.Lock()
         self._failure: StoreError | None = None
         self._unsure = False
@@ -26,7 +26,7 @@ class Journal:
             if self._failure:  # what follows a lost entry would not make sense
                 raise self._failure
             if self._unsure:  # an append was cancelled, and may have landed
-                for landed in (await self._store.read(self.session.id)).entries[self.session.seq :]:
+                for landed in (await self.store.read(self.session.id)).entries[self.session.seq :]:
                     self._apply(landed)
             if isinstance(entry, StatusChanged):
                 self.session.check_move(entry.outcome)
@@ -35,16 +35,21 @@ class Journal:
             entry.timestamp, entry.thread = now(), thread.id
             self._unsure = True
             try:
-                await self._store.append((entry,), seq - 1, self._lease)
+                await self.store.append((entry,), seq - 1, self._lease)
             except StoreError as failure:
                 self._failure = failure
                 raise
             self._unsure = False
             self._apply(entry)
 
+    async def branch(self, to: int, summary: str = "") -> None:
+        """Go on from an earlier entry. Only while no run is using the session."""
+        self.session = Session(await self.store.read(self.session.id), to)
+        await self.record(self.session.main, Branched(to, summary))
+
     async def sync(self) -> None:
         try:
-            await self._store.sync(self._lease)
+            await self.store.sync(self._lease)
         except StoreError as failure:
             self._failure = failure
             raise

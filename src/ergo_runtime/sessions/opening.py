@@ -1,14 +1,20 @@
 """Taking hold of a session, and the entries with which a run begins or goes on in it."""
 
+import os
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 
+import msgspec
+
+from ..budget import Budget
 from ..errors import InputError
 from ..events import Decision, Event, Notice
+from ..messages import UserMessage
 from ..status import Outcome
+from ..text import json_text, well_formed
 from . import entries
 from .journal import Journal
-from .session import Session
+from .session import UNDER_WAY, Session
 from .store import Log, Store
 
 
@@ -32,16 +38,39 @@ async def open_journal(
         await store.release(lease)
 
 
-async def begin_run(journal: Journal, first: entries.RunStarted) -> None:
+async def begin_run(journal: Journal, spec: entries.RunSpec, prompt: UserMessage) -> None:
     session = journal.session
     if session.outcome.status == "paused":
         waiting = ", ".join(approval.id for approval in session.approvals)
         raise InputError(
             f"Session {session.id} is waiting for approval.", f"Approve or deny {waiting} first."
         )
+    # A spec holds every profile, which a long chat would repeat for each prompt.
+    same = session.run_id and msgspec.json.encode(spec) == msgspec.json.encode(session.spec)
+    first = entries.RunStarted(os.urandom(8).hex(), None if same else spec, prompt)
     await journal.record(session.main, first)
-    for warning in first.spec.team.warnings:
+    for warning in () if same else spec.team.warnings:
         journal.emit(Notice(session.run_id, session.main.agents, 0, warning))
+
+
+def decided(request: entries.ApprovalRequested, decision: Decision) -> entries.ApprovalDecided:
+    """Raises for an answer that doesn't fit its question."""
+    approved = decision.approved is True
+    entry = entries.ApprovalDecided(
+        request.call_id, request.seq, approved, well_formed(decision.reason)
+    )
+    if approved and request.question:
+        from ..schema_check import misfit
+
+        entry.answer = msgspec.json.decode(json_text(decision.answer))
+        if fault := misfit(entry.answer, request.question.schema):
+            cause = "needs an answer" if entry.answer is None else f"can't take that: {fault}"
+            raise InputError(f"The question {cause}.", "Answer it, or decline.")
+    elif approved and decision.always:
+        if not request.rules:
+            raise InputError("No rule can safely allow calls like this one.", "Approve it once.")
+        entry.rules = request.rules
+    return entry
 
 
 def answers_to(
@@ -52,16 +81,18 @@ def answers_to(
     if unknown := decisions.keys() - waiting.keys():
         fix = "It may have been answered already."
         raise InputError(f"There is no open approval '{unknown.pop()}'.", fix)
-    if session.outcome.status not in ("running", "paused", "stopped"):
+    if session.outcome.status not in UNDER_WAY:
         raise InputError(f"The run in session {session.id} has ended.", "Start a new run in it.")
-    return [
-        (waiting[key].thread, entries.decided(waiting[key], decisions[key])) for key in decisions
-    ]
+    return [(waiting[key].thread, decided(waiting[key], decisions[key])) for key in decisions]
 
 
-async def reopen_run(journal: Journal, answers: list[tuple[int, entries.ApprovalDecided]]) -> None:
+async def reopen_run(
+    journal: Journal, answers: list[tuple[int, entries.ApprovalDecided]], budget: Budget | None
+) -> None:
     session = journal.session
-    if session.outcome.status != "running":
-        await journal.record(session.main, entries.StatusChanged(Outcome("running")))
+    budget = None if budget is None else budget.over(session.budget)
+    await journal.record(session.main, entries.StatusChanged(Outcome("running"), budget))
     for thread_id, answer in answers:
         await journal.record(session.threads[thread_id], answer)
+    if answers:
+        await journal.sync()

@@ -3,20 +3,29 @@
 from collections.abc import Iterator
 
 from .. import events
+from ..budget import Budget, Meter
 from ..errors import StoreError
-from ..messages import AssistantMessage, ToolResult, Usage, text_of
-from ..spend import Spend, total
+from ..messages import AssistantMessage, ToolResult, text_of
+from ..spend import total
 from ..status import TRANSITIONS, Outcome
 from . import entries
 from .store import Log
 from .thread import OpenCall, Thread
 
+PLAN_TOOL = "propose_plan"
+UNDER_WAY = ("running", "paused", "stopped")
+_PATHS_TOLD = 50
+
+_Source = tuple[str, tuple[str, ...], int, int]
+
 
 class Session:
+    """The branch that ends at `head`; by default, at the log's last entry."""
+
     spec: entries.RunSpec
     """Of the latest run. Unset until `run_id` is."""
 
-    def __init__(self, log: Log) -> None:
+    def __init__(self, log: Log, head: int | None = None) -> None:
         self.id = log.header.id
         self.seq = 0
         self.main = Thread(0)
@@ -24,15 +33,21 @@ class Session:
         """Those of the latest run."""
         self.run_id = ""
         self.outcome = Outcome("completed")
-        self.spend: dict[tuple[str, str], Spend] = {}
+        self.budget, self.meter = Budget(), Meter()
+        self.planning = False
+        self.allowed: tuple[str, ...] = ()
+        """The rules that the user has added during the run."""
         self.unavailable: set[str] = set()
         """The models that the run has given up."""
-        for entry in log.entries:
-            try:
+        self.delivered: set[str] = set()
+        """The ids of messages from the inbox."""
+        try:
+            for entry in entries.branch(log.entries, len(log.entries) if head is None else head):
                 self.apply(entry)
-            except LookupError:
-                cause = f"Entry {entry.seq} of session {self.id} refers to one that isn't there."
-                raise StoreError(cause, "The log is damaged; start a new session.") from None
+        except (LookupError, AttributeError):
+            cause = f"Entry {self.seq} of session {self.id} refers to one that isn't there."
+            raise StoreError(cause, "The log is damaged; start a new session.") from None
+        self.seq = len(log.entries)
 
     def apply(self, entry: entries.EntryBase) -> events.Event | None:
         """Take in the next entry, and give the event that it stands for."""
@@ -41,42 +56,52 @@ class Session:
         thread.head = entry.id
         source = (self.run_id, thread.agents, thread.id, seq)
         match entry:
-            case entries.MessageAdded(message=message):
-                thread.add(message)
-                if isinstance(message, ToolResult):
-                    return events.ToolFinished(*source, message)
-                if isinstance(message, AssistantMessage):
-                    self._count(thread, message)
-                    return events.Replied(*source, message)
-                return events.Notice(*source[:3], text_of(message))
+            case entries.MessageAdded():
+                return self._add_message(entry, thread, source)
             case entries.ToolStarted():
                 slot = thread.calls[entry.call_id]
-                slot.started, slot.request, slot.decision = entry, None, None
-                return events.ToolStarted(*source, slot.call)
+                slot.started, slot.request, slot.decision, slot.suspended = entry, None, None, False
+                if self.planning and not thread.id and slot.call.name == PLAN_TOOL:
+                    self.planning = False
+                return events.ToolStarted(*source, slot.call, entry.confined)
             case entries.ApprovalRequested():
+                self.meter.worked_until(entry.timestamp)
                 slot = thread.calls[entry.call_id]
                 slot.request, slot.decision = entry, None
-                slot.approved_files = entry.seen
+                if entry.question:
+                    slot.suspended = True
+                else:
+                    slot.approved_files = entry.seen
                 return events.ApprovalRequested(*source, self.approval(thread, slot, entry))
             case entries.ApprovalDecided():
-                thread.calls[entry.call_id].decision = entry
-                return events.ApprovalDecided(*source, f"{self.id}-{entry.request}", entry.approved)
-            case entries.ModelChanged():
-                self.unavailable.add(entry.unavailable)
-                return events.ModelChanged(*source, entry.unavailable, entry.model, entry.reason)
+                self._decide(entry, thread.calls[entry.call_id])
+                key = f"{self.id}-{entry.request}"
+                return events.ApprovalDecided(*source, key, entry.approved, entry.rules)
+            case entries.RunStarted():
+                return self._start_run(entry)
+            case entries.StatusChanged():
+                self._move(entry)
+                if entry.outcome.status == "running":
+                    return events.RunResumed(*source, self.id, self.spec.model)
             case entries.AgentStarted():
                 return self._start_agent(entry, thread)
             case entries.AgentFinished(outcome=outcome):
                 thread.outcome = outcome
                 return events.AgentFinished(*source, outcome.status, outcome.text, outcome.error)
-            case entries.RunStarted():
-                return self._start_run(entry)
-            case entries.StatusChanged(outcome=outcome):
-                self.check_move(outcome)
-                self.outcome = outcome
-                if outcome.status == "running":
-                    self.unavailable = set()
-                    return events.RunResumed(*source, self.id, self.spec.model)
+            case entries.ModelChanged():
+                self.unavailable.add(entry.unavailable)
+                return events.ModelChanged(*source, entry.unavailable, entry.model, entry.reason)
+            case entries.Spent():
+                self.meter.charge(thread.name, entry.model, entry.usage, entry.cost, entry.estimate)
+            case entries.Compacted():
+                thread.compact(entry.summary, entry.first_kept, seq)
+                return events.Compacted(*source, entry.summary, entry.tokens_before)
+            case entries.ContextEdited():
+                thread.edit(entry.target, entry.content)
+            case entries.Branched():
+                self._end_branch(entry)
+            case entries.Undone():
+                self._tell_of(entry)
         return None
 
     def check_move(self, to: Outcome) -> None:
@@ -85,9 +110,9 @@ class Session:
                 f"Session {self.id} is {self.outcome.status}, and can't become {to.status}."
             )
 
-    def result(self, outcome: Outcome) -> events.Result:
+    def result(self, outcome: Outcome, unread: tuple[str, ...] = ()) -> events.Result:
         approvals = self.approvals if outcome.status == "paused" else []
-        whole = total(self.spend.values())
+        whole = total(self.meter.spend.values())
         return events.Result(
             run_id=self.run_id,
             agents=self.main.agents,
@@ -100,9 +125,10 @@ class Session:
             error_code=outcome.code,
             usage=whole.usage,
             cost=whole.cost,
-            spend=list(self.spend.values()),
+            spend=list(self.meter.spend.values()),
             retry_at=outcome.retry_at,
             approvals=approvals,
+            unread=unread,
         )
 
     @property
@@ -127,29 +153,87 @@ class Session:
             tier=request.tier,
             reason=request.reason,
             diff=request.diff,
+            rules=request.rules,
+            question=request.question,
         )
 
-    def _count(self, thread: Thread, reply: AssistantMessage) -> None:
-        key = (thread.agents[-1], reply.model)
-        if key not in self.spend:
-            self.spend[key] = Spend(*key, 0, Usage(), 0.0)
-        self.spend[key].add(reply.usage, reply.cost)
+    def _add_message(
+        self, entry: entries.MessageAdded, thread: Thread, source: _Source
+    ) -> events.Event:
+        message = entry.message
+        thread.add(message, entry.seq)
+        self.meter.worked_until(entry.timestamp)
+        if isinstance(message, ToolResult):
+            return events.ToolFinished(*source, message)
+        if isinstance(message, AssistantMessage):
+            self.meter.turns += 1
+            self.meter.charge(
+                thread.name, message.model, message.usage, message.cost, entry.estimate
+            )
+            return events.Replied(*source, message)
+        if entry.posted is None:
+            return events.Notice(*source[:3], text_of(message))
+        self.delivered.add(entry.posted)
+        thread.asked.append(message)
+        thread.renew()
+        return events.MessageDelivered(*source, entry.posted, text_of(message))
+
+    def _decide(self, entry: entries.ApprovalDecided, slot: OpenCall) -> None:
+        self.meter.clock = entry.timestamp  # the wait for a human was not work
+        if slot.request and slot.request.question:
+            slot.answers += (entry,)
+            slot.request, slot.suspended = None, not entry.in_call
+        else:
+            slot.decision = entry
+            self.allowed += entry.rules
+
+    def _move(self, entry: entries.StatusChanged) -> None:
+        self.check_move(entry.outcome)
+        if entry.outcome.status != "running":
+            self.meter.worked_until(entry.timestamp)
+        else:
+            self.meter.clock, self.unavailable = entry.timestamp, set()
+            self.budget = self.budget if entry.budget is None else entry.budget
+            if self.outcome.status == "stopped" and not self.outcome.retry_at:
+                self.main.renew()
+        self.outcome = entry.outcome
+
+    def _end_branch(self, entry: entries.Branched) -> None:
+        self.main.close_calls()
+        self.threads = {0: self.main}
+        if self.outcome.status in UNDER_WAY:
+            self.outcome = Outcome("cancelled", self.main.last_words)
+        if entry.summary:
+            self.main.tell(entry.summary, entry.seq)
+
+    def _tell_of(self, undone: entries.Undone) -> None:
+        if not undone.paths:
+            return
+        for path in undone.paths:
+            self.main.seen_files.pop(path, None)
+        listed, more = undone.paths[:_PATHS_TOLD], len(undone.paths) - _PATHS_TOLD
+        names = ", ".join(listed) + (f" and {more:,} more" if more > 0 else "")
+        self.main.tell(f"[The user undid your changes to: {names}]", undone.seq)
 
     def _start_run(self, entry: entries.RunStarted) -> events.RunStarted:
-        self.run_id, self.spec = entry.run_id, entry.spec
-        self.spend, self.unavailable = {}, set()
+        self.run_id, self.spec = entry.run_id, entry.spec or self.spec
+        spec = self.spec
+        self.budget, self.meter = spec.budget, Meter(entry.timestamp)
+        self.planning, self.allowed, self.unavailable = spec.plan, (), set()
         self.outcome = Outcome("running")
         self.threads = {0: self.main}
-        self.main.begin_run(entry.spec.team.entry, (entry.spec.agent,))
-        self.main.add(entry.prompt)
+        self.main.begin_run(spec.team.entry, (spec.agent,))
+        self.main.add(entry.prompt, entry.seq)
+        self.main.asked = [entry.prompt]
         source = (self.run_id, self.main.agents, 0, entry.seq)
-        return events.RunStarted(*source, self.id, entry.spec.model, text_of(entry.prompt))
+        return events.RunStarted(*source, self.id, spec.model, text_of(entry.prompt))
 
     def _start_agent(self, entry: entries.AgentStarted, parent: Thread) -> events.AgentStarted:
         name = self.spec.team.members[entry.member].profile.name
         child = self.threads[entry.seq] = Thread(entry.seq, head=entry.id)
         child.begin_run(entry.member, (*parent.agents, name))
-        child.add(entry.task)
+        child.add(entry.task, entry.seq)
+        child.asked = [entry.task]
         slot = parent.calls[entry.call_id]
         slot.children = {**(slot.children or {}), entry.job: child}
         source = (self.run_id, child.agents, child.id, entry.seq)

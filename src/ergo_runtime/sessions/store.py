@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from ..errors import InputError, SessionBusy, StoreError
+from ..messages import Record, UserMessage
 from .entries import EntryBase, Header
 
 
@@ -21,6 +22,15 @@ class Lease:
 
     session_id: str
     token: int
+
+
+class Posted(Record):
+    """A message that waits for a session's writer to take it."""
+
+    id: str
+    message: UserMessage
+    follow_up: bool = False
+    """It waits for the agent's answer, rather than for its next request."""
 
 
 class Store(Protocol):
@@ -44,6 +54,22 @@ class Store(Protocol):
 
     async def release(self, lease: Lease) -> None: ...
 
+    async def delete(self, session_id: str) -> None:
+        """The log and the inbox. Raises `SessionBusy` while a lease is held."""
+        ...
+
+    async def post(self, session_id: str, posted: Posted) -> None:
+        """Add to the inbox, for good. Needs no lease, and the session may be about to begin."""
+        ...
+
+    async def inbox(self, session_id: str) -> Sequence[Posted]:
+        """The oldest first. Called before every request of the entry agent."""
+        ...
+
+    async def discard(self, session_id: str, posted_id: str) -> None:
+        """Take a message out of the inbox, if it is there."""
+        ...
+
 
 def unknown_session(session_id: str) -> InputError:
     return InputError(f"There is no session '{session_id}'.", "Check the id.")
@@ -63,6 +89,7 @@ class MemoryStore:
     def __init__(self) -> None:
         self._logs: dict[str, Log] = {}
         self._leases: dict[str, Lease] = {}
+        self._inboxes: dict[str, tuple[Posted, ...]] = {}
         self._tokens = 0
 
     async def create(self, header: Header) -> Lease:
@@ -101,3 +128,14 @@ class MemoryStore:
     async def delete(self, session_id: str) -> None:
         await self.release(await self.acquire(session_id))
         del self._logs[session_id]
+        self._inboxes.pop(session_id, None)
+
+    async def post(self, session_id: str, posted: Posted) -> None:
+        self._inboxes[session_id] = (*self._inboxes.get(session_id, ()), posted)
+
+    async def inbox(self, session_id: str) -> Sequence[Posted]:
+        return self._inboxes.get(session_id, ())
+
+    async def discard(self, session_id: str, posted_id: str) -> None:
+        if rest := tuple(p for p in self._inboxes.pop(session_id, ()) if p.id != posted_id):
+            self._inboxes[session_id] = rest

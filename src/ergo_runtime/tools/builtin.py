@@ -7,7 +7,19 @@ from .contract import Tool
 
 # Each is the function of that name in the module of that name.
 BUILTIN_NAMES = frozenset(
-    ("bash", "edit", "find", "git_read", "grep", "ls", "read", "subagent", "todo", "write")
+    (
+        "bash",
+        "edit",
+        "find",
+        "git_read",
+        "grep",
+        "ls",
+        "questionnaire",
+        "read",
+        "subagent",
+        "todo",
+        "write",
+    )
 )
 
 

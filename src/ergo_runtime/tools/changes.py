@@ -73,7 +73,8 @@ Revise = Callable[[Target], tuple[bytes, str]]
 def preview_change(context: ToolContext, path: str, revise: Revise) -> Preview:
     target = Target(context, path)
     after, _ = revise(target)
-    return Preview(target.diff(after), {files.seen_key(target.path): target.digest})
+    seen = {files.seen_key(target.path): target.digest}
+    return Preview(target.diff(after), seen, changes_nothing=after == target.data)
 
 
 def make_change(context: ToolContext, path: str, revise: Revise) -> Reply:

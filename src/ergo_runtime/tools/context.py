@@ -3,8 +3,9 @@
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
+from ..events import Question
 from ..messages import Message
 from ..permissions.workspace import Workspace
 from ..status import Outcome
@@ -38,5 +39,15 @@ class ToolContext:
     """Unwound when the run ends or pauses."""
     delegate: Callable[[Sequence[tuple[int, str, str]]], Awaitable[list[tuple[str, Outcome]]]]
     """Runs (number, agent, task) jobs at once. Gives each child's log reference and outcome."""
+    put_question: Callable[[Question], Awaitable[Any]]
+    """Gives a human's answer, or raises `Declined`. With nobody attached, the run pauses."""
+    todos: Sequence[Mapping[str, Any]] = ()
+    """The caller's checklist."""
+    confined: bool = False
+    """The gate let this command run only in the sandbox."""
+    is_hidden: Callable[[str], bool] = lambda _: True
+    """Whether the sandbox must hide this resolved path."""
+    is_locked: Callable[[str], bool] = lambda _: True
+    """Whether the sandbox must keep this resolved path from changing."""
     partial_output: str = ""
     """Set this before a cancellation leaves the tool, and it is kept in the call's result."""

@@ -1,18 +1,16 @@
 """Declaring a tool, and calling one."""
 
 import inspect
-import json
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
 from functools import partial, update_wrapper
 from typing import TYPE_CHECKING, Any, TypeVar, overload
-
-import msgspec
 
 from ..errors import InputError
 from ..messages import Image, Text
 from ..permissions.policy import TIERS, Tier
+from ..text import json_text
 from .signature import Signature
 
 if TYPE_CHECKING:
@@ -37,8 +35,10 @@ class Reply:
 class Preview:
     """What an approver is shown, and the digests of the files that it was worked out from."""
 
-    diff: str
-    seen: dict[str, str]
+    diff: str = ""
+    seen: dict[str, str] = field(default_factory=dict)
+    changes_nothing: bool = False
+    """Then nobody is asked, and the call is not run."""
 
 
 @overload
@@ -54,7 +54,8 @@ def tool(
     reads: str | None = None,
     writes: str | None = None,
     runs: str | None = None,
-    preview: Callable[..., Preview] | None = None,
+    preview: Callable[..., Preview | Awaitable[Preview]] | None = None,
+    asks: bool = False,
 ) -> Callable[[Function], Function]: ...
 
 
@@ -69,6 +70,8 @@ def tool(function: Any = None, /, **declaration: Any) -> Any:
         writes: The same for a path that it writes.
         runs: The parameter that holds a shell command, for rules to match.
         preview: Takes the same arguments, changes nothing, and says what the call would do.
+        asks: It puts all its questions before it has any effect. So after a pause for an answer
+            it may be started again, as one that is `read_only` may.
     """
 
     def declare(function: Any) -> Any:
@@ -101,7 +104,8 @@ class Tool:
         reads: str | None = None,
         writes: str | None = None,
         runs: str | None = None,
-        preview: Callable[..., Preview] | None = None,
+        preview: Callable[..., Preview | Awaitable[Preview]] | None = None,
+        asks: bool = False,
     ) -> None:
         self.name = name or function.__name__
         if not _NAME.fullmatch(self.name):
@@ -116,6 +120,7 @@ class Tool:
         self.tier = tier
         self.concurrent = tier == "read_only" if concurrent is None else concurrent
         self.reads, self.writes, self.runs = reads, writes, runs
+        self.asks = asks or tier == "read_only"
         self.signature = Signature(function, self.name)
         for parameter in (reads, writes, runs):
             if parameter and parameter not in self.signature.schema["properties"]:
@@ -141,7 +146,7 @@ class Tool:
         if isinstance(value, Reply):
             return value
         if value is not None and not isinstance(value, str):
-            value = _as_json(value)
+            value = json_text(value)
         return Reply([Text(value or "")])
 
     async def preview(
@@ -168,14 +173,3 @@ class Tool:
         value = await in_thread(lambda: function(**arguments))
         # A plain decorator around an async function hides that it is one.
         return await value if inspect.isawaitable(value) else value
-
-
-def _as_json(value: object) -> str:
-    try:
-        return msgspec.json.encode(value, enc_hook=_plain).decode()
-    except UnicodeEncodeError:  # a file name that isn't UTF-8; the loop mends the text
-        return json.dumps(msgspec.to_builtins(value, enc_hook=_plain), ensure_ascii=False)
-
-
-def _plain(value: Any) -> object:
-    return value.model_dump(mode="json") if hasattr(value, "model_dump") else str(value)

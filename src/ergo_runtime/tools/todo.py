@@ -1,9 +1,10 @@
 """The `todo` tool. The list lives in the log: each result holds the whole of it."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from ..errors import ToolError
-from ..messages import Text, ToolResult
+from ..messages import Text
 from .context import ToolContext
 from .contract import Reply, tool
 
@@ -23,7 +24,7 @@ async def todo(
         text: The item, for `add`.
         id: The item's number, for `toggle`.
     """
-    items = _latest(context)
+    items = list(context.todos)
     if action == "add":
         if not text or not text.strip():
             raise ToolError("`add` needs `text`.")
@@ -38,12 +39,8 @@ async def todo(
         items = [{**item, "done": item["done"] != (item["id"] == id)} for item in items]
     elif action == "clear":
         items = []
-    lines = [f"[{'x' if item['done'] else ' '}] {item['id']}. {item['text']}" for item in items]
-    return Reply([Text("\n".join(lines) or "The list is empty.")], details={"todos": items})
+    return Reply([Text(checklist(items) or "The list is empty.")], details={"todos": items})
 
 
-def _latest(context: ToolContext) -> list[dict[str, Any]]:
-    for message in reversed(context.messages):
-        if isinstance(message, ToolResult) and message.details and "todos" in message.details:
-            return list(message.details["todos"])
-    return []
+def checklist(items: Sequence[Mapping[str, Any]]) -> str:
+    return "\n".join(f"[{'x' if i['done'] else ' '}] {i['id']}. {i['text']}" for i in items)

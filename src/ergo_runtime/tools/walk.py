@@ -25,6 +25,7 @@ _RG_FILES = (
     *("--no-config", "--files", "--null", "--sort=path", "--hidden", "--glob=!.git"),
     *("--no-require-git", "--no-ignore-parent", "--no-ignore-global", "--no-ignore-dot"),
     *("--no-ignore-exclude", "--no-ignore-messages"),
+    "--hyperlink-format=none",  # before 14, which brought this option, it reads the others wrongly
 )
 
 _Rules = list[tuple[int, Globs]]

@@ -1,0 +1,80 @@
+"""One budget over a run's whole tree, and what the run has used of it."""
+
+import math
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from .errors import InputError
+from .messages import FrozenRecord, Usage
+from .spend import Spend
+
+
+class Budget(FrozenRecord, frozen=True, kw_only=True):
+    """None is no limit."""
+
+    turns: int | None = None
+    """Model replies."""
+    tokens: int | None = None
+    """In and out, cached ones included."""
+    cost: float | None = None
+    """US dollars."""
+    seconds: float | None = None
+    """Of work. Time spent paused, or waiting for a human, doesn't count."""
+
+    def __post_init__(self) -> None:
+        for name in self.__struct_fields__:
+            if (limit := getattr(self, name)) is not None and not limit > 0:
+                raise InputError(f"The budget for {name} is {limit}.", "Give a number above 0.")
+
+    def over(self, earlier: "Budget") -> "Budget":
+        """These limits, and the earlier ones for the rest. Infinity lifts a limit."""
+        limits = {
+            name: getattr(self, name) or getattr(earlier, name) for name in self.__struct_fields__
+        }
+        return Budget(**{name: limit for name, limit in limits.items() if limit != math.inf})
+
+
+@dataclass(slots=True)
+class Meter:
+    clock: datetime | None = None
+    """When `seconds` was last brought up to date."""
+    seconds: float = 0
+    turns: int = 0
+    tokens: int = 0
+    cost: float = 0
+    unpriced: str | None = None
+    """A model whose cost is missing from `cost`."""
+    spend: dict[tuple[str, str], Spend] = field(default_factory=dict)
+
+    def charge(
+        self, agent: str, model: str, usage: Usage | None, cost: float | None, estimate: int
+    ) -> None:
+        if (part := self.spend.get((agent, model))) is None:
+            part = self.spend[agent, model] = Spend(agent, model, 0, Usage(), 0.0)
+        part.add(usage, cost)
+        self.tokens += estimate if usage is None else usage.total
+        if cost is None:
+            self.unpriced = model or "the model"
+        else:
+            self.cost += cost
+
+    def worked_until(self, time: datetime | None) -> None:
+        if time and self.clock and time > self.clock:
+            self.seconds += (time - self.clock).total_seconds()
+        self.clock = time
+
+    def exhausted(self, budget: Budget) -> str | None:
+        """Why the tokens or the money allow no further request, if they don't."""
+        if budget.tokens and self.tokens >= budget.tokens:
+            return f"The run has used {self.tokens:,} tokens of its budget of {budget.tokens:,}."
+        if budget.cost and self.cost >= budget.cost:
+            return f"The run has spent ${self.cost:,.4f} of its budget of ${budget.cost:,g}."
+        return self.unenforceable(budget)
+
+    def unenforceable(self, budget: Budget) -> str | None:
+        if not (budget.cost and self.unpriced):
+            return None
+        return (
+            f"The budget of ${budget.cost:,g} can't be enforced: what {self.unpriced} costs is "
+            "unknown. Give its price in models.json, or limit tokens instead."
+        )

@@ -1,0 +1,165 @@
+"""Whether a call may run: the gate's verdict and, where that is to ask, a human's.
+
+A request is in the log before anyone is asked, so another process can answer it days later.
+"""
+
+from contextlib import suppress
+from typing import Any
+
+from .errors import Declined, ToolError
+from .events import Notice, Question
+from .permissions.gate import Verdict
+from .sessions import entries
+from .sessions.opening import decided
+from .sessions.session import PLAN_TOOL
+from .step import Step, explain
+from .step_context import context_for
+from .tree import Paused
+
+_UNKNOWN_OUTCOME = "it was started before a crash, so it may already have had its effect"
+
+
+class Withheld(Exception):
+    """The gate or a human said no."""
+
+
+class Needless(Exception):
+    """The call would change nothing, so it is neither put to a human nor run."""
+
+
+async def pass_gate(step: Step) -> Verdict:
+    """Returns only if the call may run now."""
+    slot, verdict = step.slot, _judge(step)
+    if verdict.action == "deny":
+        raise Withheld(f"Denied: {verdict.reason}. It was not run.")
+    if slot.request and slot.request.question:
+        await _await_decision(step, slot.request)
+    if verdict.action == "run" and not slot.request:
+        return verdict
+    request = slot.request or await _request(step, verdict)
+    if not slot.decision:
+        await _await_decision(step, request)
+    verdict = _judge(step)  # the wait may have been long
+    if not slot.decision:
+        return verdict
+    if not slot.decision.approved:
+        fate = "It was not run again." if slot.started else "It was not run."
+        fate = "Revise the plan." if _is_plan(step) else fate
+        raise Withheld(f"Denied by the user. {fate} {slot.decision.reason}".rstrip())
+    if verdict.target != request.target:
+        raise Withheld("The path now leads to another file than the one approved. It was not run.")
+    if verdict.action == "deny":
+        raise Withheld(f"Denied: {verdict.reason}. It was not run.")
+    return verdict
+
+
+async def request_ahead(steps: list[Step]) -> None:
+    """Before a pause, also put the later calls' requests, so that one visit answers them all."""
+    foreseeable = True
+    for step in (step for step in steps if not step.slot.result):
+        # A call may depend on an earlier one. Then it is judged when its turn comes.
+        with suppress(ToolError, Needless):
+            verdict = _judge(step)
+            if (
+                verdict.action == "ask"
+                and not step.slot.request
+                and (foreseeable or not step.tool.writes)
+            ):
+                await _request(step, verdict)
+        # After a command or a delegate, a diff that is made now may no longer hold.
+        foreseeable = foreseeable and bool(step.tool.writes or step.tool.concurrent)
+
+
+async def put_question(step: Step, question: Question) -> Any:
+    """A call that is started again finds its earlier answers in the log."""
+    slot, journal = step.slot, step.agent.tree.journal
+    if not (step.tool.asks and slot.started):
+        fix = "Ask before the tool has any effect, and declare that with @tool(asks=True)."
+        raise ToolError(f"The tool '{step.tool.name}' may not ask a question here.", fix)
+    if slot.request:
+        raise ToolError("A call can put one question at a time.")
+    number, step.questions = step.questions, step.questions + 1
+    if number == len(slot.answers):
+        request = entries.ApprovalRequested(
+            slot.call.id, slot.started.tier, "it has a question", question=question
+        )
+        await journal.record(step.agent.thread, request)
+        await _await_decision(step, request, in_call=True)
+        await journal.sync()  # from here on the call may have its effect
+    if not (answer := slot.answers[number]).approved:
+        raise Declined("The user declined to answer.", answer.reason)
+    return answer.answer
+
+
+def _is_plan(step: Step) -> bool:
+    return step.tool.name == PLAN_TOOL and step.agent.tree.spec.plan and not step.agent.thread.id
+
+
+def _judge(step: Step) -> Verdict:
+    threads = step.agent.tree.journal.session.threads
+
+    def is_own_output(path: str) -> bool:
+        return any(path in thread.saved_outputs for thread in threads.values())
+
+    verdict, started = (
+        step.agent.gate.judge(step.tool, step.arguments, is_own_output),
+        step.slot.started,
+    )
+    if verdict.action == "deny":
+        return verdict
+    if step.slot.suspended:
+        return verdict._replace(action="run")
+    if started and started.tier != "read_only" and step.tool.tier != "read_only":
+        return verdict._replace(action="ask", reason=_UNKNOWN_OUTCOME)
+    if not started and _is_plan(step):
+        return verdict._replace(action="ask", reason="it has a plan")
+    if step.uncovered:
+        reason = f"its changes could not be undone ({step.uncovered})"
+        return verdict._replace(action="ask", reason=reason)
+    return verdict
+
+
+async def _request(step: Step, verdict: Verdict) -> entries.ApprovalRequested:
+    tree, slot = step.agent.tree, step.slot
+    request = entries.ApprovalRequested(slot.call.id, verdict.tier, verdict.reason, verdict.target)
+    # An error, or that nothing would change, tells of the file: not for one that is off limits.
+    may_tell = verdict.tier == step.tool.tier
+    try:
+        preview = await step.tool.preview(step.arguments, context_for(step))
+    except ToolError:
+        if may_tell and not slot.started:
+            raise
+        preview = None
+    if preview:
+        if preview.changes_nothing and may_tell:
+            raise Needless
+        request.seen = preview.seen
+        if not (verdict.target and tree.workspace.is_secret(verdict.target)):
+            request.diff = tree.scrub(preview.diff) or None
+    if not (slot.started or step.uncovered or _is_plan(step)):
+        request.rules = step.agent.gate.standing_rules(step.tool, step.arguments)
+    await tree.journal.record(step.agent.thread, request)
+    return request
+
+
+async def _await_decision(
+    step: Step, request: entries.ApprovalRequested, *, in_call: bool = False
+) -> None:
+    """Raises `Paused` unless a human decides now, or has added a rule that covers the call."""
+    tree, thread = step.agent.tree, step.agent.thread
+    session = tree.journal.session
+    async with tree.asking:
+        if session.allowed and request.rules and _judge(step).action == "run":
+            return
+        try:
+            approval = session.approval(thread, step.slot, request)
+            decision = await tree.approver(approval) if tree.approver else None
+            entry = None if decision is None else decided(request, decision)
+        except Exception as error:  # it has given no answer, so the request stays open
+            text = f"The approver (async, and giving a Decision) failed: {explain(error)}"
+            tree.journal.emit(Notice(session.run_id, thread.agents, thread.id, text))
+            entry = None
+        if entry is None:
+            raise Paused
+        entry.in_call = in_call
+        await tree.journal.record(thread, entry)

@@ -1,0 +1,44 @@
+"""Messages that are sent while a run is under way: steering, and follow-ups."""
+
+import os
+
+from ..errors import InputError
+from ..messages import Text, UserMessage, text_of
+from ..text import well_formed
+from .entries import MessageAdded
+from .journal import Journal
+from .store import Posted, Store
+
+MAX_WAITING = 1000
+
+
+async def send(store: Store, session_id: str, text: str, *, follow_up: bool) -> str:
+    """Gives the message's id."""
+    if not text.strip():
+        raise InputError("The message is empty.", "Say what the agent should do.")
+    if len(await store.inbox(session_id)) >= MAX_WAITING:
+        cause = f"{MAX_WAITING:,} messages are already waiting for session {session_id}."
+        raise InputError(cause, "Let its run take them first.")
+    posted = Posted(os.urandom(8).hex(), UserMessage([Text(well_formed(text))]), follow_up)
+    await store.post(session_id, posted)
+    return posted.id
+
+
+async def deliver(journal: Journal, *, answered: bool) -> bool:
+    """Give the entry agent all the steering or else, once it has answered, one follow-up."""
+    session, store = journal.session, journal.store
+    if not (waiting := await store.inbox(session.id)):
+        return False
+    due = [posted for posted in waiting if not posted.follow_up]
+    for posted in due or waiting[:answered]:
+        if posted.id not in session.delivered:  # else a crash came before it was discarded
+            await journal.record(session.main, MessageAdded(posted.message, posted.id))
+            await journal.sync()
+        await store.discard(session.id, posted.id)
+    return bool(due) or answered
+
+
+async def unread(journal: Journal) -> tuple[str, ...]:
+    session = journal.session
+    waiting = await journal.store.inbox(session.id)
+    return tuple(text_of(p.message) for p in waiting if p.id not in session.delivered)

@@ -1,0 +1,29 @@
+"""One tool call on its way from the gate to its result."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from .errors import ErgoError
+from .sessions.thread import OpenCall
+from .tools.context import ToolContext
+from .tools.contract import Tool
+from .tree import Agent
+
+
+@dataclass(slots=True)
+class Step:
+    """A call whose arguments are valid."""
+
+    agent: Agent
+    slot: OpenCall
+    tool: Tool
+    arguments: dict[str, Any]
+    context: ToolContext | None = None
+    questions: int = 0
+    """How many it has put since it was last started."""
+    uncovered: str | None = None
+    """Why no checkpoint could be made for it."""
+
+
+def explain(error: BaseException) -> str:
+    return str(error) if isinstance(error, ErgoError) else f"{type(error).__name__}: {error}"

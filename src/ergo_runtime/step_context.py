@@ -1,0 +1,53 @@
+"""Making the `ToolContext` of one call."""
+
+import asyncio
+from collections import ChainMap
+from functools import partial
+
+from .events import ToolProgress
+from .step import Step
+from .tools.builtin import builtin
+from .tools.context import ToolContext
+from .tools.environment import child_environment
+
+
+def context_for(step: Step, *, confined: bool = False) -> ToolContext | None:
+    if not step.tool.wants_context:
+        return None
+    from .consent import put_question
+    from .delegation import delegate
+
+    agent, gate = step.agent, step.agent.gate
+    tree, thread, call_id = agent.tree, agent.thread, step.slot.call.id
+    loop = asyncio.get_running_loop()
+
+    def progress(text: str) -> None:
+        source = (tree.journal.session.run_id, thread.agents, thread.id)
+        event = ToolProgress(*source, call_id, tree.scrub(text))
+        if asyncio._get_running_loop() is loop:
+            tree.journal.emit(event)
+        elif not loop.is_closed():
+            loop.call_soon_threadsafe(tree.journal.emit, event)
+
+    step.context = ToolContext(
+        workspace=tree.workspace,
+        agents=thread.agents,
+        idempotency_key=f"{tree.journal.session.id}:{call_id}",
+        progress=progress,
+        env=child_environment(tree.env, tree.spec.options.pass_env),
+        may_visit=partial(gate.may_visit, step.tool),
+        may_write=lambda path: gate.judge(builtin("write"), {"path": path}).action != "deny",
+        messages=[
+            *thread.messages,
+            *(slot.result for slot in thread.calls.values() if slot.result),
+        ],
+        seen_files=ChainMap(step.slot.approved_files or {}, thread.seen_files),
+        cleanup=tree.cleanup,
+        delegate=partial(delegate, agent, step.slot),
+        put_question=partial(put_question, step),
+        todos=thread.todos,
+        confined=confined,
+        is_hidden=gate.hidden_from_commands,
+        is_locked=gate.locked_for_commands,
+    )
+    return step.context
