@@ -194,8 +194,8 @@ def test_a_scoped_grant_is_enforced_even_under_bypass(root, header, attempt, run
 
 
 def test_a_scoped_grant_does_not_answer_the_gates_question(root):
-    put(root, "tools: Bash(echo:*)")
-    assert play(root, [call("bash", command="echo hi")]).result.status == "paused"
+    put(root, "tools: Bash(touch:*)")
+    assert play(root, [call("bash", command="touch hi")]).result.status == "paused"
 
 
 def test_an_alias_never_stands_in_for_a_hosts_tool_of_that_name(root):

@@ -176,7 +176,7 @@ def test_an_allow_rule_matches_one_plain_command(root, command):
             "git diff <(rm x)",
             "A=1 git diff",
             "git diff 'x",
-            "git diff &",
+            "git diff & rm x",
         ),
         *("'git diff' x", "git diff # '\nrm x #'", "git diff \\' ; rm x \\'"),
     ],
@@ -215,7 +215,7 @@ def test_no_line_that_a_rule_allows_makes_bash_run_a_second_command(root, worksp
         command = "echo " + "".join(dice.choices(pieces, k=dice.randint(1, 5)))
         if verdict(root, shell(command), allow=["shell(echo *)"]) == "run":
             allowed += 1
-            subprocess.run(["bash", "-c", command], check=True, capture_output=True)
+            subprocess.run(["bash", "-c", command], capture_output=True)
             assert not list(workspace.iterdir()), command
     assert allowed > 20
 

@@ -1,15 +1,20 @@
 """The one function that says whether a tool call runs, asks or is denied."""
 
-import os
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from ..errors import InputError
 from ..resources.profile import Profile
 from ..text import well_formed
+from ..tools.builtin import builtin
 from ..tools.contract import Tool
 from .policy import ACTIONS, TIERS, Action, Policy, Tier
-from .rules import PathPattern, Rule, holds_the_command, is_the_command, parse_rule
+from .rulebook import Rulebook
 from .workspace import Workspace
+
+if TYPE_CHECKING:
+    from .shell.review import Review
 
 _STRICTNESS: tuple[Action, ...] = ("run", "ask", "deny")
 _REASONS: dict[Tier, str] = {
@@ -40,13 +45,9 @@ class Gate:
         profile: Profile,
         can_confine: Callable[[], bool] = lambda: False,
     ) -> None:
-        self._can_confine = can_confine
+        self._policy, self._profile, self._can_confine = policy, profile, can_confine
         self._mode = policy.mode
-        self._allow = [parse_rule(rule) for rule in policy.allow]
-        self._deny = [parse_rule(rule) for rule in (*policy.deny, *profile.denials)]
-        self._scopes = {tool: p for tool, p in profile.grants.items() if "*" not in p}
-        self._workspace = workspace
-        self._patterns: dict[tuple[str, bool], PathPattern] = {}
+        self._workspace, self._rules = workspace, Rulebook(policy, workspace, profile)
 
     def judge(
         self,
@@ -55,127 +56,142 @@ class Gate:
         is_own_output: Callable[[str], bool] = lambda _: False,
     ) -> Verdict:
         """A call with several paths gets the strictest of their verdicts."""
-        if not (parameter := tool.writes or tool.reads):
-            return self._judge(tool, arguments, None, is_own_output)
-        value = arguments[parameter] or "."
-        paths = value if isinstance(value, (list, tuple, set)) else [value]
-        verdicts = [self._judge(tool, arguments, str(path), is_own_output) for path in paths]
+        judge = partial(self._judge_line, arguments=arguments) if tool.runs else self._judge
+        if not (paths := _paths_in(tool, arguments)):
+            return judge(tool, None, is_own_output)
+        verdicts = [judge(tool, path, is_own_output) for path in paths]
         strictest = max(verdicts, key=lambda v: (_STRICTNESS.index(v.action), TIERS.index(v.tier)))
         return strictest._replace(target="\n".join(well_formed(v.target or "") for v in verdicts))
 
-    def _judge(
-        self,
-        tool: Tool,
-        arguments: Mapping[str, Any],
-        given: str | None,
-        is_own_output: Callable[[str], bool],
-    ) -> Verdict:
-        tier, reason, target = tool.tier, _REASONS[tool.tier], None
-        paths: tuple[str, ...] = ()
-        if given is not None:
-            target = self._workspace.resolve(given)
-            # A link has two names, and either may be the one that matters.
-            paths = (target, os.path.normpath(self._workspace.spell(given)))
-            if (risk := self._risk(tool, paths)) and (tool.writes or not is_own_output(target)):
-                raised: Tier = "irreversible" if tool.writes else "external"
-                tier, reason = max(tier, raised, key=TIERS.index), risk
-        for rule in self._deny:
-            if self._denies(rule, tool, arguments, paths):
-                return Verdict("deny", tier, f"the rule '{rule.text}' denies it", target)
-        scope = self._scopes.get(tool.name)
-        if scope and not any(self._fits(pattern, tool, arguments, paths) for pattern in scope):
-            reason = f"this agent has {tool.name} only for: {', '.join(scope)}"
-            return Verdict("deny", tier, reason, target)
-        action = ACTIONS[self._mode][TIERS.index(tier)]
-        if action == "deny":
-            reason = f"{self._mode} mode only reads, and {reason}"
-        elif action == "ask" and any(self._allows(r, tool, arguments, paths) for r in self._allow):
-            action = "run"
-        return Verdict(action, tier, reason, target)
-
     def may_visit(self, tool: Tool, path: str) -> bool:
         """Whether a search that was let into a folder may show this resolved file below it."""
-        if any(self._denies(rule, tool, {}, (path,)) for rule in self._deny):
-            return False
-        return not self._workspace.is_secret(path)
-
-    def standing_rules(self, tool: Tool, arguments: Mapping[str, Any]) -> tuple[str, ...]:
-        """The narrowest allow rules that let calls like this one run; none if none is safe."""
-        return ()
+        return not (self._rules.denial(tool, (path,)) or self._workspace.is_secret(path))
 
     def hidden_from_commands(self, path: str) -> bool:
         """Whether this resolved path is secret, or denied for reading."""
-        return self._workspace.is_secret(path) or self._path_denied(path, ("read",))
+        return not self.may_visit(builtin("read"), path)
 
     def locked_for_commands(self, path: str) -> bool:
         """Whether this resolved path is configuration, or denied for writing."""
-        return self._workspace.is_configuration(path) or self._path_denied(path, ("write", "edit"))
+        denial = self._rules.denial(builtin("write"), (path,))
+        return bool(denial) or self._workspace.is_configuration(path)
 
-    def _path_denied(self, path: str, tools: tuple[str, ...]) -> bool:
-        return any(
-            rule.pattern is None or self._pattern(rule.pattern, denying=True).matches(path)
-            for rule in self._deny
-            if rule.tool in tools
+    def standing_rules(self, tool: Tool, arguments: Mapping[str, Any]) -> tuple[str, ...]:
+        """The narrowest allow rules that let calls like this one run; none if none is safe."""
+        if self.judge(tool, arguments).action != "ask":
+            return ()
+        if tool.runs:
+            from .shell.standing import pattern_for
+
+            needs = self._review(tool, arguments, lambda _: False).needs
+            if not all(need.step or need.path for need in needs):
+                return ()
+            patterns = [need.step and pattern_for(need.step) for need in needs]
+            offers = [
+                self._rules.offer_for(builtin("write"), need.path)
+                if need.path
+                else f"{tool.name}({p})"
+                for need, p in zip(needs, patterns, strict=True)
+                if need.path or p
+            ]
+        else:
+            paths = _paths_in(tool, arguments)
+            asked = [p for p in paths if self._judge(tool, p, lambda _: False).action == "ask"]
+            offers = [self._rules.offer_for(tool, path) for path in asked] if paths else [tool.name]
+        rules = tuple(dict.fromkeys(filter(None, offers)))
+        try:
+            policy = Policy(self._mode, (*self._policy.allow, *rules), self._policy.deny)
+        except InputError:  # a name that a rule can't spell
+            return ()
+        trial = Gate(policy, self._workspace, self._profile)
+        return rules if trial.judge(tool, arguments).action == "run" else ()
+
+    def _judge(
+        self, tool: Tool, given: str | None, is_own_output: Callable[[str], bool]
+    ) -> Verdict:
+        """By the tool's tier and one of its paths. The patterns for commands are left out."""
+        tier, reason = tool.tier, _REASONS[tool.tier]
+        paths = () if given is None else self._rules.names(given)
+        target = paths[0] if paths else None
+        risk = self._rules.risk(tool, paths) if paths else ""
+        if target and risk and (tool.writes or not is_own_output(target)):
+            raised: Tier = "irreversible" if tool.writes else "external"
+            tier, reason = max(tier, raised, key=TIERS.index), risk
+        if denial := self._rules.denial(tool, paths) or self._rules.beyond_scope(tool, paths):
+            return Verdict("deny", tier, denial, target)
+        return self._by_mode(tier, reason, lambda: self._rules.is_allowed(tool, paths), target)
+
+    def _by_mode(
+        self, tier: Tier, reason: str, is_allowed: Callable[[], bool], target: str | None
+    ) -> Verdict:
+        action = ACTIONS[self._mode][TIERS.index(tier)]
+        if action == "deny":
+            reason = f"{self._mode} mode only reads, and {reason}"
+        elif action == "ask" and is_allowed():
+            action = "run"
+        return Verdict(action, tier, reason, target)
+
+    def _judge_line(
+        self,
+        tool: Tool,
+        given: str | None,
+        is_own_output: Callable[[str], bool],
+        arguments: Mapping[str, Any],
+    ) -> Verdict:
+        whole = self._judge(tool, given, is_own_output)
+        if whole.action == "deny" and (not _is_ours(tool) or self._rules.denial(tool, ())):
+            return whole
+        review = self._review(tool, arguments, is_own_output)
+        if review.denial:
+            return whole._replace(action="deny", reason=review.denial)
+        if not _is_ours(tool):
+            risky = given is not None and self._rules.risk(tool, self._rules.names(given))
+            return whole if review.needs or risky else whole._replace(action="run")
+        reason = review.needs[0].reason if review.needs else review.reason
+        verdict = self._by_mode(review.tier, reason, lambda: not review.needs, None)
+        if verdict.action == "ask" and whole.action == "run":
+            verdict = verdict._replace(action="run")
+        return self._confine(verdict, review.hazard, bool(arguments.get("unconfined")))
+
+    def _confine(self, verdict: Verdict, hazard: str, unconfined: bool) -> Verdict:
+        if verdict.action == "ask" and self._mode == "acceptEdits":
+            if hazard or unconfined:
+                verdict = verdict._replace(reason=hazard or "it asks to run outside the sandbox")
+            elif self._can_confine():
+                return Verdict("run", "reversible", "it runs in the sandbox", confined=True)
+        if verdict.action == "deny" or not self._policy.confine_all:
+            return verdict
+        if not unconfined and self._can_confine():
+            return verdict._replace(confined=True)
+        obstacle = "this one asks to run outside it" if unconfined else "there is none here"
+        reason = f"the settings confine every command to a sandbox, and {obstacle}"
+        return verdict._replace(action="deny", reason=reason)
+
+    def _review(
+        self, tool: Tool, arguments: Mapping[str, Any], is_own_output: Callable[[str], bool]
+    ) -> "Review":
+        from .shell.line import Line
+        from .shell.review import Review, Rules
+
+        rules = Rules(
+            allow=[
+                rule.pattern for rule in self._rules.allow if rule.pattern and rule.names(tool.name)
+            ],
+            deny=[rule for rule in self._rules.deny if rule.pattern and rule.names(tool.name)],
+            scope=self._rules.scopes.get(tool.name, ()),
+            access=partial(self._rules.access, is_own_output),
+            is_hidden=self.hidden_from_commands,
         )
+        line = Line(arguments[tool.runs or ""], self._workspace.root)
+        return Review(line, self._workspace, rules, is_ours=_is_ours(tool))
 
-    def _risk(self, tool: Tool, paths: tuple[str, ...]) -> str | None:
-        workspace = self._workspace
-        verb = "writes" if tool.writes else "reads"
-        if any(map(workspace.is_secret, paths)):
-            return f"it {verb} a secret file"
-        if tool.writes and any(map(workspace.is_configuration, paths)):
-            return "it writes to git's or an agent's configuration"
-        if workspace.holds(paths[0]) or (not tool.writes and workspace.in_skill(paths[0])):
-            return None
-        return f"it {verb} outside the workspace"
 
-    def _denies(
-        self, rule: Rule, tool: Tool, arguments: Mapping[str, Any], paths: tuple[str, ...]
-    ) -> bool:
-        # A file that may not be read may not be changed either: the diff would show it.
-        if not (
-            rule.names(tool.name)
-            or (rule.tool == "read" and (tool.reads or (tool.writes and rule.pattern)))
-            or (rule.tool in ("write", "edit") and tool.writes)
-        ):
-            return False
-        if rule.pattern is None:
-            return True
-        if tool.runs:
-            return holds_the_command(rule.pattern, arguments[tool.runs])
-        if paths:
-            return any(map(self._pattern(rule.pattern, denying=True).matches, paths))
-        return True  # the tool has nothing to match a pattern with, so fail closed
+def _paths_in(tool: Tool, arguments: Mapping[str, Any]) -> list[str]:
+    if not (parameter := tool.writes or tool.reads):
+        return []
+    value = arguments[parameter] or "."
+    return list(map(str, value if isinstance(value, (list, tuple, set)) else [value]))
 
-    def _allows(
-        self, rule: Rule, tool: Tool, arguments: Mapping[str, Any], paths: tuple[str, ...]
-    ) -> bool:
-        # `read` and `write` also speak for the other file tools, but for none that does more.
-        if not (
-            rule.names(tool.name)
-            or (rule.tool == "read" and tool.reads and tool.tier == "read_only")
-            or (rule.tool == "write" and tool.writes and tool.tier == "reversible")
-        ):
-            return False
-        if rule.pattern is None:
-            return not (paths and self._risk(tool, paths))
-        if paths:
-            # A wildcard never sweeps in a secret or configuration: the rule has to spell it out.
-            workspace, literal = self._workspace, self._pattern(rule.pattern, denying=False).literal
-            named = os.path.normpath(workspace.spell(literal))
-            guards = [workspace.is_secret, *([workspace.is_configuration] if tool.writes else [])]
-            if any(any(map(guard, paths)) and not guard(named) for guard in guards):
-                return False
-        return self._fits(rule.pattern, tool, arguments, paths)
 
-    def _fits(
-        self, pattern: str, tool: Tool, arguments: Mapping[str, Any], paths: tuple[str, ...]
-    ) -> bool:
-        if tool.runs:
-            return is_the_command(pattern, arguments[tool.runs])
-        return bool(paths) and self._pattern(pattern, denying=False).matches(paths[0])
-
-    def _pattern(self, text: str, *, denying: bool) -> PathPattern:
-        if (text, denying) not in self._patterns:
-            self._patterns[text, denying] = PathPattern(text, self._workspace.root, denying=denying)
-        return self._patterns[text, denying]
+def _is_ours(tool: Tool) -> bool:
+    return tool.name == "bash" and tool is builtin("bash")

@@ -6,6 +6,7 @@ import shlex
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache
+from itertools import islice
 
 from ..errors import InputError
 
@@ -68,35 +69,51 @@ def split_rules(text: str) -> list[str]:
     return [part.strip() for part in parts if part.strip()]
 
 
-def _command_regex(pattern: str) -> str:
+def plain_command(pattern: str) -> str:
+    return " ".join(_QUOTING.sub("", pattern).split())
+
+
+@lru_cache(maxsize=1024)
+def command_regex(pattern: str, *, denying: bool = False) -> re.Pattern[str]:
     """`*` is any text. A last ` *` (or `:*`) also matches no arguments at all."""
-    words = " ".join(_QUOTING.sub("", pattern).split())
+    words = plain_command(pattern)
     any_arguments = words.endswith((" *", ":*"))
-    body = ".*".join(map(re.escape, (words[:-2] if any_arguments else words).split("*")))
-    return f"{body}(?: .*)?" if any_arguments else body
+    first, *rest = map(re.escape, (words[:-2] if any_arguments else words).split("*"))
+    # Taking the earliest match of each middle part loses nothing, and keeps long lines linear.
+    body = "".join(
+        (first, *(f"(?>.*?{part})" for part in rest[:-1]), *(f".*{p}" for p in rest[-1:]))
+    )
+    body = body.replace(_ONE, ".") if denying else body
+    return re.compile(f"{body}(?: .*)?" if any_arguments else body, re.DOTALL)
 
 
 def is_the_command(pattern: str, command: str) -> bool:
-    """Whether the line is one plain command that fits the pattern: the test for allowing."""
+    """Whether the line is one plain command that fits the pattern."""
     command = command.strip()
     if not _PLAIN.fullmatch(command):
         return False
     words = shlex.split(command)
     if not words or re.search(r"[\s=]", words[0]):
         return False
-    return re.fullmatch(_command_regex(pattern), " ".join(words), re.DOTALL) is not None
+    return command_regex(pattern).fullmatch(" ".join(words)) is not None
 
 
 def holds_the_command(pattern: str, command: str) -> bool:
-    """Whether the pattern starts at any word of the line: the test for denying.
+    """Whether the pattern starts at any word of the text.
 
     It errs towards a match, so that `sudo rm`, `/bin/rm` and `sh -c 'rm x'` count as `rm`.
     """
-    body = _command_regex(pattern).replace(_ONE, ".")
-    start = "^" if body.startswith(".*") else "(?:^|[ /=$])"  # the first is the same, but linear
-    regex = re.compile(f"{start}{body}$")
+    regex = command_regex(pattern, denying=True)
+    first, star, _ = re.sub(r"[ :]\*$", "", plain_command(pattern)).partition("*")
+    starts = re.compile(f"(?<![^ /=$])(?={re.escape(first).replace(_ONE, '.')})")
     line = _QUOTING.sub("", command)
-    return any(regex.search(" ".join(part.split())) for part in (line, *_SEPARATORS.split(line)))
+    for part in (line, *_SEPARATORS.split(line)):
+        text = " ".join(part.split())
+        # Before a `*`, the earliest start does for all, which keeps long lines linear.
+        places = islice(starts.finditer(text), 1 if star else None)
+        if any(regex.fullmatch(text, place.start()) for place in places):
+            return True
+    return False
 
 
 class PathPattern:

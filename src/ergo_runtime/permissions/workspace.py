@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..errors import ToolError
 from .rules import relative_to
@@ -32,6 +33,16 @@ _CONFIGURATION = re.compile(
 def is_secret_name(path: str) -> bool:
     """The one list of secret files, for reads, searches and prompts alike."""
     return _SECRET.search(path) is not None
+
+
+class Access(NamedTuple):
+    """What the rules for files say of a path that a shell command reads or writes."""
+
+    denial: str = ""
+    risk: str = ""
+    is_secret: bool = False
+    permitted: bool = False
+    """By an allow rule."""
 
 
 @dataclass(frozen=True, slots=True)

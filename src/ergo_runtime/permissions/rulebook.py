@@ -1,0 +1,116 @@
+"""One agent's rules and scopes, as they bear on tools and paths. `shell/` matches commands."""
+
+import os
+import re
+from collections.abc import Callable
+
+from ..resources.profile import Profile
+from ..tools.builtin import builtin
+from ..tools.contract import Tool
+from .policy import Policy
+from .rules import PathPattern, Rule, parse_rule, relative_to
+from .workspace import Access, Workspace
+
+
+class Rulebook:
+    """Its `paths` are the names of one file, the resolved one first. A reason is empty for "no"."""
+
+    def __init__(self, policy: Policy, workspace: Workspace, profile: Profile) -> None:
+        self.allow = [parse_rule(rule) for rule in policy.allow]
+        self.deny = [parse_rule(rule) for rule in (*policy.deny, *profile.denials)]
+        self.scopes = {tool: p for tool, p in profile.grants.items() if "*" not in p}
+        self._workspace = workspace
+        self._patterns: dict[tuple[str, bool], PathPattern] = {}
+
+    def access(self, is_own_output: Callable[[str], bool], given: str, writing: bool) -> Access:
+        tool, paths = builtin("write" if writing else "read"), self.names(given)
+        risk = self.risk(tool, paths)
+        if risk and not writing and is_own_output(paths[0]):
+            risk = ""
+        if beyond := self.beyond_scope(tool, paths):
+            risk = risk or beyond
+        is_secret = bool(risk) and any(map(self._workspace.is_secret, paths))
+        permitted = not beyond and self.is_allowed(tool, paths)
+        return Access(self.denial(tool, paths), risk, is_secret, permitted)
+
+    def names(self, given: str) -> tuple[str, str]:
+        """A link has two names, and either may be the one that matters."""
+        return self._workspace.resolve(given), os.path.normpath(self._workspace.spell(given))
+
+    def risk(self, tool: Tool, paths: tuple[str, ...]) -> str:
+        workspace = self._workspace
+        verb = "writes" if tool.writes else "reads"
+        if any(map(workspace.is_secret, paths)):
+            return f"it {verb} a secret file"
+        if tool.writes and any(map(workspace.is_configuration, paths)):
+            return "it writes to git's or an agent's configuration"
+        if workspace.holds(paths[0]) or (not tool.writes and workspace.in_skill(paths[0])):
+            return ""
+        return f"it {verb} outside the workspace"
+
+    def denial(self, tool: Tool, paths: tuple[str, ...]) -> str:
+        for rule in self.deny:
+            if self._denies(rule, tool, paths):
+                return f"the rule '{rule.text}' denies it"
+        return ""
+
+    def _denies(self, rule: Rule, tool: Tool, paths: tuple[str, ...]) -> bool:
+        if rule.names(tool.name):
+            if tool.runs and rule.pattern:
+                return False
+        # A file that may not be read may not be changed either: the diff would show it.
+        elif not (
+            (rule.tool == "read" and (tool.reads or (tool.writes and rule.pattern)))
+            or (rule.tool in ("write", "edit") and tool.writes)
+        ):
+            return False
+        if rule.pattern and paths:
+            return any(map(self._pattern(rule.pattern, denying=True).matches, paths))
+        return True  # also if the tool has nothing to match a pattern with, so as to fail closed
+
+    def beyond_scope(self, tool: Tool, paths: tuple[str, ...]) -> str:
+        scope = None if tool.runs else self.scopes.get(tool.name)
+        if not scope or any(self._fits(pattern, paths) for pattern in scope):
+            return ""
+        return f"this agent has {tool.name} only for: {', '.join(scope)}"
+
+    def is_allowed(self, tool: Tool, paths: tuple[str, ...]) -> bool:
+        return any(self._allows(rule, tool, paths) for rule in self.allow)
+
+    def _allows(self, rule: Rule, tool: Tool, paths: tuple[str, ...]) -> bool:
+        # `read` and `write` also speak for the other file tools, but for none that does more.
+        if not (
+            rule.names(tool.name)
+            or (rule.tool == "read" and tool.reads and tool.tier == "read_only")
+            or (rule.tool == "write" and tool.writes and tool.tier == "reversible")
+        ):
+            return False
+        if rule.pattern is None:
+            return not (paths and self.risk(tool, paths))
+        if tool.runs or not self._fits(rule.pattern, paths):
+            return False
+        # A wildcard never sweeps in a secret or configuration: the rule has to spell it out.
+        workspace, literal = self._workspace, self._pattern(rule.pattern, denying=False).literal
+        named = os.path.normpath(workspace.spell(literal))
+        guards = [workspace.is_secret, *([workspace.is_configuration] if tool.writes else [])]
+        return not any(any(map(guard, paths)) and not guard(named) for guard in guards)
+
+    def _fits(self, pattern: str, paths: tuple[str, ...]) -> bool:
+        return bool(paths) and self._pattern(pattern, denying=False).matches(paths[0])
+
+    def _pattern(self, text: str, *, denying: bool) -> PathPattern:
+        if (text, denying) not in self._patterns:
+            self._patterns[text, denying] = PathPattern(text, self._workspace.root, denying=denying)
+        return self._patterns[text, denying]
+
+    def offer_for(self, tool: Tool, given: str) -> str | None:
+        """A folder in the workspace; elsewhere only the path itself, and only for reading."""
+        workspace, paths = self._workspace, self.names(given)
+        if any(map(workspace.is_secret, paths)) or (tool.writes and self.risk(tool, paths)):
+            return None
+        path = workspace.shorten(paths[0])
+        home = os.path.realpath(os.path.expanduser("~"))
+        if re.search(r"[][*?\\]|^[~\s]|\s$", path) or relative_to(home, path) is not None:
+            return None
+        folder = os.path.dirname(path) if workspace.holds(paths[0]) else ""
+        return f"{tool.name}({folder}/**)" if folder else f"{tool.name}({path})"
