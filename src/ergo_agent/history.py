@@ -1,22 +1,47 @@
 """Finding saved sessions, and the host that each was run in."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
-from ergo_runtime.errors import InputError, StoreError
+from ergo_runtime.errors import InputError, StoreError, did_you_mean
 from ergo_runtime.events import Approval
-from ergo_runtime.sessions.entries import RunSpec, StatusChanged
+from ergo_runtime.sessions.entries import RunSpec
 from ergo_runtime.sessions.file_store import FileStore
 from ergo_runtime.sessions.session import Session
 
 from .host import TRUST_ADVICE, Host
+from .session_index import SessionSummary as SessionSummary
+from .session_index import summaries
+
+
+def list_sessions(store: FileStore, cwd: Path | None) -> list[SessionSummary]:
+    """Those that were started in this folder, or else all; the most recently active first."""
+    found, folder = summaries(store)[0], cwd and os.path.realpath(cwd)
+    return [summary for summary in found if summary.cwd == folder] if folder else found
+
+
+def find_session(store: FileStore, wanted: str) -> str:
+    """The id of the session with this id, this name, or an id that starts so."""
+    with suppress(InputError):
+        if store.path(wanted).is_file():
+            return wanted
+    found, word = summaries(store)[0], wanted.strip().casefold()
+    ids = [summary.id for summary in found if summary.name.casefold() == word]
+    ids = ids or sorted(key for key in store.files() if key.startswith(word))
+    if not word or not ids:
+        hint = did_you_mean(word, (summary.name for summary in found if summary.name))
+        raise InputError(f"There is no session '{wanted}'.", f"{hint}See `ergo sessions list`.")
+    if len(ids) > 1:
+        some = ", ".join(ids[:5]) + (", ..." if len(ids) > 5 else "")
+        raise InputError(f"'{wanted}' fits {len(ids):,} sessions: {some}.", "Give the whole id.")
+    return ids[0]
 
 
 def latest_session(store: FileStore, cwd: Path) -> str:
     folder = os.path.realpath(cwd)
-    for header, _ in store.recent():
-        if header.cwd == folder:
-            return header.id
+    for header, _ in store.recent(folder):
+        return header.id
     fix = "Start one without --continue, or name one with --session."
     raise InputError("No session was started in this folder.", fix, path=folder)
 
@@ -33,13 +58,11 @@ async def recorded_spec(store: FileStore, session_id: str) -> RunSpec:
 async def open_approvals(store: FileStore) -> tuple[list[Approval], list[StoreError]]:
     """The oldest first, and an error for each log that can't be read."""
     approvals: list[Approval] = []
-    faults: list[StoreError] = []
-    for header, last in store.recent():
-        if not isinstance(last, StatusChanged) or last.outcome.status in ("paused", "running"):
-            try:
-                approvals[:0] = Session(await store.read(header.id)).approvals
-            except StoreError as fault:
-                faults.append(fault)
+    found, faults = summaries(store)
+    for summary in reversed(found):
+        if summary.waiting:
+            with suppress(InputError):  # deleted meanwhile
+                approvals += Session(await store.read(summary.id)).approvals
     return approvals, faults
 
 

@@ -33,6 +33,8 @@ class Header(Record, tag="session", omit_defaults=False, kw_only=True):
     cwd: str
     parent: str | None = None
     """The session that this one was copied from."""
+    imported: int = 0
+    """This many leading entries came from an untrusted file: they are history, and no more."""
     foreign: dict[str, Any] | None = None
     """What an import brought, to be given back by an export."""
 

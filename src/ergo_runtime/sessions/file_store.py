@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,12 +12,13 @@ import msgspec
 
 from ..concurrency import in_thread
 from ..errors import InputError, StoreError
-from .entries import EntryBase, Header
+from .entries import EntryBase, Header, Named
 from .store import Lease, Log, Posted, busy, fenced_off, unknown_session
 
 _ID = re.compile(r"[\w-]{1,64}", re.ASCII)
 _MAX_HEADER = 1 << 16
-_TAIL = 1 << 16
+_TAIL = 1 << 13
+_CLOCK_SLACK = 2  # seconds: some file systems round their times
 _encode_lines = msgspec.json.Encoder().encode_lines
 
 
@@ -64,6 +65,9 @@ class FileStore:
         return self._lease(session_id, _Writer(descriptor, path, last.seq if last else 0, torn))
 
     async def read(self, session_id: str) -> Log:
+        return self.read_sync(session_id)
+
+    def read_sync(self, session_id: str) -> Log:
         from .jsonl import parse_log
 
         with self._open(session_id) as (header, file):
@@ -125,13 +129,64 @@ class FileStore:
             raise unknown_session(session_id)
         return f"{self.folder}{os.sep}{session_id}.inbox"
 
-    def recent(self) -> Iterator[tuple[Header, EntryBase]]:
-        """Each session's header and last entry, the most recently written first."""
-        files = [(file.stat().st_mtime_ns, file.stem) for file in self.folder.glob("*.jsonl")]
-        for _, session_id in sorted(files, reverse=True):
-            with suppress(InputError), self._open(session_id) as (header, file):
-                if last := _last_entry(file)[0]:
-                    yield header, last
+    async def copy(
+        self, source: str, count: int, header: Header, more: Sequence[EntryBase]
+    ) -> None:
+        """Line by line, which keeps the entries and fields that this release doesn't know."""
+        first, *lines = self.lines(source)
+        fields = msgspec.json.decode(first) | msgspec.to_builtins(header)
+        head = _encode_lines([fields])
+        await in_thread(lambda: self.add(header.id, [head, *lines[:count], _encode_lines(more)]))
+
+    def lines(self, session_id: str) -> list[bytes]:
+        """The header and each whole entry, as they were written."""
+        from .jsonl import whole_lines
+
+        with self._open(session_id) as (_, file):
+            file.seek(0)
+            return whole_lines(file)
+
+    def add(self, session_id: str, lines: Iterable[bytes]) -> None:
+        """A finished log, which appears whole or not at all, and never over another."""
+        import tempfile
+
+        path = self.path(session_id)
+        with _reporting(path):
+            self.folder.mkdir(0o700, parents=True, exist_ok=True)
+            with tempfile.NamedTemporaryFile(dir=self.folder, suffix=".part") as file:
+                file.writelines(lines)
+                file.flush()
+                os.fsync(file.fileno())
+                os.link(file.name, path)
+            _flush_folder(self.folder)
+
+    def files(self) -> dict[str, os.stat_result]:
+        """By session id."""
+        found = {}
+        with suppress(FileNotFoundError), os.scandir(self.folder) as listing:
+            for file in listing:
+                if file.name.endswith(".jsonl"):
+                    try:
+                        found[file.name[:-6]] = file.stat()
+                    except FileNotFoundError:  # deleted meanwhile
+                        continue
+        return found
+
+    def recent(self, cwd: str | None = None) -> Iterator[tuple[Header, EntryBase]]:
+        """Each session's header and last entry but for names, the most recently active first."""
+        from heapq import heappop, heappush
+
+        files = [(stat.st_mtime, key) for key, stat in self.files().items()]
+        held: list[tuple[tuple[float, float], str, Header, EntryBase]] = []
+        for written, session_id in sorted(files, reverse=True):
+            # A file is no older than its entries, so those still unread can't come before these.
+            while held and -held[0][0][0] > written + _CLOCK_SLACK:
+                yield heappop(held)[2:]
+            with suppress(InputError, StoreError), self._open(session_id) as (header, file):
+                if cwd in (None, header.cwd) and (last := _last_entry(file, but=Named)[0]):
+                    heappush(held, (recency(header, last), session_id, header, last))
+        for found in sorted(held):
+            yield found[2:]
 
     @contextmanager
     def _open(self, session_id: str) -> Iterator[tuple[Header, BinaryIO]]:
@@ -150,6 +205,14 @@ class FileStore:
         lease = Lease(session_id, self._tokens)
         self._writers[lease] = writer
         return lease
+
+
+def recency(header: Header, last: EntryBase) -> tuple[float, float]:
+    """Sorts the latest first. A snapshot has its origin's time, and comes after it."""
+    begun = header.timestamp.timestamp()
+    if last.timestamp is None or last.seq <= header.imported:
+        return -begun, begun
+    return -last.timestamp.timestamp(), begun
 
 
 @contextmanager
@@ -185,15 +248,19 @@ def _write(writer: _Writer, lines: bytes) -> None:
 def _flush(writer: _Writer) -> None:
     os.fsync(writer.descriptor)
     if not writer.listed:
-        folder = os.open(writer.path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        _flush_folder(writer.path.parent)
         writer.listed = True
 
 
-def _last_entry(file: BinaryIO) -> tuple[EntryBase | None, bool]:
+def _flush_folder(path: Path) -> None:
+    folder = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+
+
+def _last_entry(file: BinaryIO, but: type | None = None) -> tuple[EntryBase | None, bool]:
     """The last whole entry, and whether the final newline is missing. Reads only the file's end."""
     from .jsonl import parse_entry
 
@@ -201,7 +268,8 @@ def _last_entry(file: BinaryIO) -> tuple[EntryBase | None, bool]:
     while True:
         start = file.seek(max(0, size - window))
         lines = file.read().split(b"\n")
-        last = next(filter(None, map(parse_entry, reversed(lines[1:]))), None)
+        whole = filter(None, map(parse_entry, reversed(lines[1:])))
+        last = next((entry for entry in whole if type(entry) is not but), None)
         if last or not start:
             return last, lines[-1] != b""
         window *= 8

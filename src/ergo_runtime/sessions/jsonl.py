@@ -48,6 +48,13 @@ def parse_entry(line: bytes) -> EntryBase | None:
     return entry if entry.seq else None
 
 
+def whole_lines(lines: Iterable[bytes]) -> list[bytes]:
+    """The header and the entries, without what was torn."""
+    kept = [line for at, line in enumerate(lines) if not at or parse_entry(line)]
+    kept[-1] = kept[-1].removesuffix(b"\n") + b"\n"
+    return kept
+
+
 def parse_log(header: Header, lines: Iterable[bytes], path: Path) -> Log:
     """A torn write is skipped. It can be told from damage, since it leaves no gap in `seq`."""
     entries: list[EntryBase] = []

@@ -1,5 +1,6 @@
 """What a log adds up to. It changes only by `apply`, and holds nothing that the log doesn't."""
 
+from bisect import bisect
 from collections.abc import Iterator
 
 from .. import events
@@ -42,7 +43,13 @@ class Session:
         self.delivered: set[str] = set()
         """The ids of messages from the inbox."""
         try:
-            for entry in entries.branch(log.entries, len(log.entries) if head is None else head):
+            path = entries.branch(log.entries, len(log.entries) if head is None else head)
+            own_from = bisect(path, log.header.imported, key=lambda entry: entry.seq)
+            for entry in path[:own_from]:
+                self.apply(entry)
+            if own_from:
+                self._disown()
+            for entry in path[own_from:]:
                 self.apply(entry)
         except (LookupError, AttributeError):
             cause = f"Entry {self.seq} of session {self.id} refers to one that isn't there."
@@ -99,7 +106,7 @@ class Session:
             case entries.ContextEdited():
                 thread.edit(entry.target, entry.content)
             case entries.Branched():
-                self._end_branch(entry)
+                self._end_branch(entry.summary)
             case entries.Undone():
                 self._tell_of(entry)
         return None
@@ -198,13 +205,21 @@ class Session:
                 self.main.renew()
         self.outcome = entry.outcome
 
-    def _end_branch(self, entry: entries.Branched) -> None:
+    def _end_branch(self, summary: str = "") -> None:
         self.main.close_calls()
         self.threads = {0: self.main}
         if self.outcome.status in UNDER_WAY:
             self.outcome = Outcome("cancelled", self.main.last_words)
-        if entry.summary:
-            self.main.tell(entry.summary, entry.seq)
+        if summary:
+            self.main.tell(summary, self.seq)
+
+    def _disown(self) -> None:
+        """Keep what was imported as a conversation, and forget all that could be acted on."""
+        self._end_branch()
+        self.run_id, self.allowed, self.planning = "", (), False
+        vars(self).pop("spec", None)
+        self.main.saved_outputs.clear()
+        self.main.seen_files.clear()
 
     def _tell_of(self, undone: entries.Undone) -> None:
         if not undone.paths:
