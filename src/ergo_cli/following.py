@@ -17,7 +17,9 @@ from ergo_runtime.tree import Approver
 
 from .output import note
 from .views import wording
+from .views.literal import as_text
 from .views.plain import JsonView, PlainView
+from .views.requests import request_rows
 
 _PATIENCE = 1.0
 """Seconds after which a second signal stops waiting for the run to end."""
@@ -46,6 +48,20 @@ def reserved_stdout() -> Iterator[BinaryIO]:
             stdout.close()
 
 
+def until_later(ask: Approver) -> Approver:
+    """For one run. Once a request is left for later, so are the others."""
+    later = False
+
+    async def approver(approval: Approval) -> Decision | None:
+        nonlocal later
+        await asyncio.sleep(0)  # let the view catch up with the events before the question
+        decision = None if later else await ask(approval)
+        later = decision is None
+        return decision
+
+    return approver
+
+
 async def follow(
     runtime: Runtime,
     begin: Callable[[Approver | None], Run],
@@ -55,16 +71,8 @@ async def follow(
     approve_flags: str = "",
 ) -> int:
     """Show the run until it ends or pauses, and give the exit code."""
-    later = False
-
-    async def ask(approval: Approval) -> Decision | None:
-        nonlocal later
-        await asyncio.sleep(0)  # let the view catch up with the events before the question
-        decision = None if later else await view.ask(approval)
-        later = decision is None
-        return decision
-
     async with runtime:
+        ask = until_later(lambda approval: view.ask(approval))
         run = begin(ask if os.isatty(0) and os.isatty(2) else None)
         _cancel_on_signals(run)
         view = _view(stdout, as_json)
@@ -108,10 +116,11 @@ def _view(stdout: BinaryIO, as_json: bool) -> View:
 
 def _explain_end(result: Result, approve_flags: str) -> None:
     for approval in result.approvals:
-        note(f"Paused. {wording.request_text(approval)}")
+        note(as_text(request_rows(approval, "Paused. "), 2))
         target = approval.id + approve_flags
         yes = f"answer {target} ..." if approval.question else f"approve {target}"
-        note(f"Go on with `ergo {yes}` or `ergo deny {target}`.")
+        always = ' Add --always to approve for "always".' if approval.rules else ""
+        note(f"Go on with `ergo {yes}` or `ergo deny {target}`.{always}")
     if result.error:
         note(f"{'error' if result.status == 'failed' else result.status}: {result.error}")
     if result.retry_at:  # a new prompt would end the delegates that are under way

@@ -15,8 +15,9 @@ from ergo_runtime.sessions.session import Session
 from ..following import follow, reserved_stdout
 from ..launching import relaunch, saved_sessions
 from ..output import JsonOption, note, say, say_json
-from ..views import wording
 from ..views.forms import answer_from_words
+from ..views.literal import as_text
+from ..views.requests import request_rows
 from . import options
 
 IdArgument = Annotated[str, typer.Argument(metavar="ID", help="From `ergo approvals`.")]
@@ -30,7 +31,7 @@ def approvals_command(as_json: JsonOption = False) -> None:
     if as_json:
         return say_json(approvals)
     for approval in approvals:
-        say(f"{approval.id}  {wording.request_text(approval)}\n")
+        say(as_text(request_rows(approval, f"{approval.id}  "), 1) + "\n")
     if not approvals:
         note("Nothing is waiting.")
     return None

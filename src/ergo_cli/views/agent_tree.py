@@ -21,12 +21,12 @@ class _Node:
     running: dict[str, str] = field(default_factory=dict)
     """A summary of each call that has started, by id."""
     output: str = ""
-    calls: int = 0
 
 
 class AgentTree:
     def __init__(self) -> None:
         self._nodes: dict[int, _Node] = {}
+        self._confined: set[str] = set()
         self._frames = Spinner("dots").frames
 
     def update(self, event: events.Event) -> None:
@@ -39,26 +39,32 @@ class AgentTree:
                 else max(callers, default=None)
             )
             self._nodes[event.thread] = _Node(
-                "".join(event.agents[-1:]), parent, len(event.agents) - 1
+                wording.one_line("".join(event.agents[-1:])), parent, len(event.agents) - 1
             )
         node = self._nodes[event.thread]
         match event:
             case events.TextDelta():
                 node.doing = "writing"
+            case events.ThinkingDelta() | events.MessageDelivered() | events.ApprovalDecided():
+                node.doing = "thinking"
             case events.ToolStarted(call=call):
                 node.running[call.id] = wording.call_summary(call)
-                node.calls += 1
+                if event.confined:
+                    self._confined.add(call.id)
             case events.ToolProgress(text=text):
                 node.output = wording.one_line(text.rstrip().rpartition("\n")[2])
             case events.ToolFinished(result=result):
                 node.running.pop(result.tool_call_id, None)
                 node.doing, node.output = "thinking", ""
             case events.ApprovalRequested():
-                node.doing = "waiting for approval"
+                node.doing = "waiting for you"
             case events.RunStarted():
-                node.name, node.depth = event.agents[-1], 0
+                node.name, node.depth = wording.one_line(event.agents[-1]), 0
             case events.AgentFinished():
                 del self._nodes[event.thread]
+
+    def was_confined(self, call_id: str) -> bool:
+        return call_id in self._confined
 
     def lines(self, parent: int | None = None, indent: str = "") -> list[Text]:
         now = time.monotonic()

@@ -7,6 +7,7 @@ from markdown_it import MarkdownIt
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.markdown import Markdown, TableElement
 from rich.segment import Segment
+from rich.style import Style
 
 from ergo_runtime.text import printable
 
@@ -34,11 +35,13 @@ class _Markdown(Markdown):
     elements: ClassVar = {**Markdown.elements, "table_open": _Table}
 
 
-def render(text: str, console: Console) -> list[list[Segment]]:
+def render(text: str, console: Console, style: Style | None = None) -> list[list[Segment]]:
     """Without the blank lines that rich puts around some blocks, so that pieces join evenly."""
     markdown = _Markdown("", hyperlinks=False, code_theme="ansi_dark")
     markdown.parsed = _parse(printable(text, keep_direction=True))
     lines = console.render_lines(markdown, pad=False)
+    if style:
+        lines = [list(Segment.apply_style(line, style)) for line in lines]
     filled = [number for number, line in enumerate(lines) if any(s.text.strip() for s in line)]
     return lines[filled[0] : filled[-1] + 1] if filled else []
 
@@ -49,8 +52,10 @@ class MarkdownStream:
         self._lines: list[str] = []
         self._partial: list[str] = []
         self._fence: re.Match[str] | None = None
+        self._begun = False
 
     def feed(self, text: str) -> None:
+        self._begun = True
         *ends, rest = text.split("\n")
         for end in ends:
             self._add_line("".join([*self._partial, end]))
@@ -64,7 +69,14 @@ class MarkdownStream:
     def take_all(self) -> str:
         text = "\n".join([*self._finished, *self._lines, "".join(self._partial)])
         self._finished, self._lines, self._partial, self._fence = [], [], [], None
+        self._begun = False
         return text
+
+    def discard(self) -> bool:
+        """Whether there was anything, here or already taken."""
+        begun = self._begun
+        self.take_all()
+        return begun
 
     def tail(self, lines: int) -> str:
         """The end of the block that is still open."""

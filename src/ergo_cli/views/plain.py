@@ -7,28 +7,44 @@ from typing import BinaryIO
 import msgspec
 
 from ergo_runtime import events
+from ergo_runtime.messages import AssistantMessage, ToolCall
 from ergo_runtime.text import printable
 
 from ..output import note
 from . import wording
-from .asking import read_decision
+from .asking import decide
+from .line_dialog import LineDialog
+from .requests import chain
 
 
 class PlainView:
     def __init__(self, stdout: BinaryIO) -> None:
-        self._stdout = stdout
+        self._stdout, self._answers = stdout, Answers(stdout)
+        self._todos: dict[int, list[str]] = {}
 
     def show(self, event: events.Event) -> None:
+        if isinstance(event, events.TextDelta):  # by far the most frequent
+            return
+        self._answers.show(event)
         match event:
-            case events.TextDelta():  # by far the most frequent
-                pass
-            case events.ToolStarted(call=call) if call.name != "subagent":
-                self._line(event, wording.call_summary(call))
+            case events.ToolStarted(call=call) if call.name not in ("subagent", "todo"):
+                self._line(event, wording.call_summary(call) + wording.SANDBOXED * event.confined)
             case events.ToolFinished(result=result) if result.is_error:
                 self._line(
                     event,
                     f"{wording.one_line(result.tool_name)}: {wording.failure_summary(result)}",
                 )
+            case events.ToolFinished(result=result) if (
+                todos := wording.todos_of(result)
+            ) is not None:
+                before = set(self._todos.get(event.thread, ()))
+                lines = self._todos[event.thread] = list(map(wording.todo_line, todos))
+                for line in (line for line in lines if line not in before):
+                    self._line(event, f"todo {line}")
+            case events.MessageDelivered(text=text):
+                self._line(event, f"read your message: {wording.one_line(text)}")
+            case events.Compacted():
+                self._line(event, wording.compaction_notice(event))
             case events.AgentStarted(task=task):
                 self._line(event, f"started: {wording.one_line(task)}")
             case events.AgentFinished(status=status):
@@ -39,20 +55,17 @@ class PlainView:
                 self._line(event, wording.switch_notice(event))
             case events.Notice(text=text):
                 note(f"note: {text}")
-            case events.Result():
-                write_answer(event, self._stdout)
-                if any(part.usage for part in event.spend):
-                    note("\n".join(wording.spend_lines(event)))
+            case events.Result() if any(part.usage for part in event.spend):
+                note("\n".join(wording.spend_lines(event)))
 
     async def ask(self, approval: events.Approval) -> events.Decision | None:
-        note(wording.request_text(approval))
-        return await read_decision(approval)
+        return await decide(approval, LineDialog())
 
     def close(self) -> None:
         pass
 
     def _line(self, event: events.Event, text: str) -> None:
-        note(f"[{wording.chain(event.agents)}] {text}")
+        note(f"[{chain(event.agents)}] {text}")
 
 
 class JsonView(PlainView):
@@ -77,11 +90,28 @@ class JsonView(PlainView):
             self._stdout.flush()
 
 
-def write_answer(result: events.Result, stdout: BinaryIO) -> None:
-    """Stdout gets a whole answer or nothing, so that a script can't take a part for it."""
-    if result.status == "completed":
-        text = printable(result.text, keep_direction=True)
-        stdout.write(text.removesuffix("\n").encode() + b"\n")
-        stdout.flush()
-    elif result.text and result.status != "paused":
-        note(result.text)
+class Answers:
+    """Stdout gets whole answers only, so that a script can't take a part for one."""
+
+    def __init__(self, stdout: BinaryIO) -> None:
+        self._stdout = stdout
+        self._answer: AssistantMessage | None = None
+
+    def show(self, event: events.Event) -> None:
+        match event:
+            case events.Replied(thread=0, message=message):
+                calls = any(isinstance(block, ToolCall) for block in message.content)
+                self._answer = None if calls else message
+            case events.MessageDelivered() if self._answer:  # the result will hold a later one
+                self._write(self._answer.text, whole=self._answer.stop_reason == "stop")
+                self._answer = None
+            case events.Result(status=status) if status != "paused":
+                self._write(event.text, whole=status == "completed")
+
+    def _write(self, text: str, *, whole: bool) -> None:
+        if whole and text:
+            text = printable(text, keep_direction=True)
+            self._stdout.write(text.removesuffix("\n").encode() + b"\n")
+            self._stdout.flush()
+        elif text:
+            note(text)

@@ -1,11 +1,14 @@
 """How events are put into words, for the plain view and the live one."""
 
 import json
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from ergo_runtime import events
 from ergo_runtime.messages import ToolCall, ToolResult, Usage
 from ergo_runtime.text import printable
 
+SANDBOXED = " (sandboxed)"
 _WIDTH = 160
 
 
@@ -14,15 +17,11 @@ def one_line(text: str, width: int = _WIDTH) -> str:
     return line if len(line) <= width else f"{line[: width - 1]}…"
 
 
-def chain(agents: tuple[str, ...]) -> str:
-    return " > ".join(agents)
-
-
 def call_summary(call: ToolCall) -> str:
     arguments = call.arguments
     keys = ("command", "pattern", "operation", "revision", "path", "agent", "action", "text")
     main = [value for key in keys if isinstance(value := arguments.get(key), str)]
-    if call.name == "subagent":
+    if call.name in ("subagent", "questionnaire", "propose_plan"):  # shown in their own way
         return one_line(" ".join([call.name, *main]))
     rest = json.dumps(arguments, ensure_ascii=False) if arguments else ""
     return one_line(f"{call.name} {' '.join(main) or rest}")
@@ -70,33 +69,17 @@ def _spent(usage: Usage | None, cost: float | None) -> str:
     return f"{tokens_in:,} tokens in{cached}, {usage.output:,} out, {money}"
 
 
-def diff_lines(diff: str) -> list[str]:
-    return [f"    {line}" for line in printable(diff).rstrip("\n").split("\n")]
+def compaction_notice(event: events.Compacted) -> str:
+    return f"Compacted the conversation, which had {event.tokens_before:,} tokens."
 
 
-def request_lines(approval: events.Approval) -> list[str]:
-    """All that an approver agrees to. A diff stands for the arguments only if it is whole."""
-    if not approval.diff:
-        return _argument_lines(approval.arguments)
-    diff = diff_lines(approval.diff)
-    whole = approval.tool in ("write", "edit") and not diff[-1].startswith("    [")
-    shown = {"path": approval.arguments["path"]} if whole else approval.arguments
-    return [*_argument_lines(shown), *diff]
+def todos_of(result: ToolResult) -> list[dict[str, Any]] | None:
+    return (result.details or {}).get("todos")
 
 
-def _argument_lines(arguments: dict[str, object]) -> list[str]:
-    """In full. Further lines of a value get a bar, so that they can't pass for our own."""
-    lines = []
-    for name, value in arguments.items():
-        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        first, *more = (printable(line) for line in text.split("\n"))
-        lines += [f"  {one_line(name)}: {first}", *(f"    | {line}" for line in more)]
-    return lines
+def todo_count(todos: Sequence[Mapping[str, Any]]) -> str:
+    return f"Todo: {sum(item['done'] for item in todos)} of {len(todos)} done"
 
 
-def approval_heading(approval: events.Approval) -> str:
-    return f"{chain(approval.agents)} wants to run {approval.tool}: {approval.reason}."
-
-
-def request_text(approval: events.Approval) -> str:
-    return "\n".join([approval_heading(approval), *request_lines(approval)])
+def todo_line(item: Mapping[str, Any]) -> str:
+    return f"[{'x' if item['done'] else ' '}] {one_line(item['text'])}"
