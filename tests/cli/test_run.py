@@ -286,7 +286,7 @@ def test_a_plain_run_imports_nothing_heavy(ergo, model):
 
 
 def test_a_request_can_be_denied_after_its_folder_is_gone(ergo, model):
-    model.will(calls("bash", command="ls"))
+    model.will(calls("bash", command="touch a"))
     request = events_of(ergo("run", "Go.", "--json", code=3))[-1]["approvals"][0]["id"]
     ergo.cwd.rmdir()
     ergo("approve", request, cwd=ergo.home, code=2)
