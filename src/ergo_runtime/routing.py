@@ -29,11 +29,19 @@ class Router:
         """Raises `InputError` for one that can't be used."""
         if self.own_model:
             return self.own_model
-        spec = self.spec
-        # The run's address and key are for the run's provider alone.
-        main = provider_of(name) == provider_of(spec.model)
-        base_url, idle_timeout = spec.base_url if main else None, spec.options.idle_timeout
-        return self.catalog.model(name, base_url=base_url, idle_timeout=idle_timeout, main=main)
+        return self.catalog.model(
+            name,
+            base_url=self.base_url(name),
+            idle_timeout=self.spec.options.idle_timeout,
+            main=self._is_main(name),
+        )
+
+    def base_url(self, name: str) -> str | None:
+        return self.spec.base_url if self._is_main(name) else None
+
+    def _is_main(self, name: str) -> bool:
+        """The run's address and key are for the run's provider alone."""
+        return provider_of(name) == provider_of(self.spec.model)
 
     def check(self, profile: Profile) -> Model:
         """The agent's first choice. A fallback that can't be used fails now, not in an outage."""

@@ -232,6 +232,18 @@ class Runtime:
             yield Agent(tree, journal.session.main)
             await journal.sync()
 
+    def context_window(self, model: str) -> int | None:
+        """Of PROVIDER/ID in tokens, if it is known. The first call may load a list of models."""
+        given = self._options.context_window
+        if not isinstance(self._model, str | None):
+            return given or getattr(self._model, "context_window", None)
+        base_url = self._base_url if provider_of(self._named) in ("", provider_of(model)) else None
+        try:
+            window = self._catalog.window(self._catalog.pinned(model), base_url, given)
+        except InputError:
+            return given
+        return window.tokens if window else None
+
     def run_sync(self, agent: str, prompt: str, **settings: Any) -> Result:
         """`start` for scripts: runs to the end on an event loop of its own."""
 

@@ -1,9 +1,9 @@
 """How many tokens a conversation comes to: the server's count, and an estimate of the rest."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from .messages import AssistantMessage, Message, Text, Thinking, ToolCall
-from .providers.model import Request
+from .providers.model import Request, Window
 from .text import json_text
 
 _BYTES_A_TOKEN = 3.5
@@ -17,6 +17,15 @@ def size_tokens(size: int) -> int:
 
 def text_tokens(text: str) -> int:
     return size_tokens(len(text) if text.isascii() else len(text.encode(errors="replace")))
+
+
+def shortened(text: str, tokens: float, why: str = "") -> str:
+    """The start and the end, if the whole comes to more than that."""
+    if (whole := text_tokens(text)) <= tokens:
+        return text
+    half = max(int(len(text) * tokens / whole) - len(why) - 40, 0) // 2
+    gap = f"{len(text) - 2 * half:,} characters left out {why}".rstrip()
+    return f"{text[:half]}\n[{gap}]\n{text[len(text) - half :]}"
 
 
 def _json_tokens(value: object) -> int:
@@ -52,6 +61,12 @@ class Gauge:
     request: Request
     stale: int = 0
     """The counts in this many leading messages were made before a compaction."""
+    counted: int = 0
+    """The server's latest count."""
+    found: dict[str, Window] = field(default_factory=dict)
+    """By model, the windows that this conversation has run into."""
+    put_off_until: int = 0
+    """The size below which another compaction is not worth trying."""
     _read: int = 0
     _tokens: int = 0
 
@@ -59,8 +74,10 @@ class Gauge:
         messages, unmeasured = self.request.messages, 0
         for index in range(len(messages) - 1, self._read - 1, -1):
             message = messages[index]
-            if isinstance(message, AssistantMessage) and message.usage and index >= self.stale:
-                self._tokens = message.usage.total
+            usage = message.usage if isinstance(message, AssistantMessage) else None
+            # Some servers fill in zeros for what they don't count.
+            if usage and usage.total > usage.output and index >= self.stale:
+                self._tokens = self.counted = usage.total
                 break
             unmeasured += message_tokens(message)
         else:
@@ -68,3 +85,8 @@ class Gauge:
         self._read = len(messages)
         self._tokens += unmeasured
         return self._tokens
+
+    def restart(self, stale: int) -> None:
+        """The messages have been rewritten."""
+        self.stale = stale
+        self.counted = self.put_off_until = self._read = self._tokens = 0

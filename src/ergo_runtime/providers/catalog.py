@@ -10,7 +10,7 @@ from ..text import printable
 from . import prices
 from .config import ModelConfig
 from .keys import OWN_KEY, Key, Keys
-from .model import Model
+from .model import Model, Window
 from .table import PROVIDERS, provider_of
 
 if TYPE_CHECKING:
@@ -51,6 +51,8 @@ class Catalog:
         self._models: dict[tuple[str, str | None, float, bool], Model] = {}
         self._local: dict[str, LocalModel] = {}
         self._pool: Pool | None = None
+        self._learned: dict[tuple[str, str | None], int] = {}
+        self._windows: dict[tuple[str, str | None, bool], Window | None] = {}
 
     def model(self, name: str, *, base_url: str | None, idle_timeout: float, main: bool) -> Model:
         """Raises InputError, before any request, for a model that can't be used.
@@ -74,6 +76,38 @@ class Catalog:
         return Route(
             *split_model(name, self.providers), self.env, self.config, self._keys, base_url, key
         )
+
+    def window(
+        self, name: str, base_url: str | None, given: int | None = None, *, listed: bool = True
+    ) -> Window | None:
+        """The `given` one or else the model's, but no more than its server has said.
+
+        Only with `listed` is the list of well-known models consulted, which is slow to load.
+        """
+        served = self._learned.get((name, base_url))
+        if self._local and (local := self._local.get(name.removeprefix("local/"))):
+            served = served or local.context_window
+        key = (name, base_url, listed)
+        if not given and key not in self._windows:
+            self._windows[key] = self._look_up_window(*key)
+        known = Window(given, sure=True) if given else self._windows[key]
+        if served and not (known and known.sure and known.tokens < served):
+            return Window(served, sure=True)
+        return known
+
+    def learn_window(self, name: str, base_url: str | None, tokens: int) -> None:
+        self._learned[name, base_url] = tokens
+
+    def _look_up_window(self, name: str, base_url: str | None, listed: bool) -> Window | None:
+        provider, model_id = split_model(name, self.providers)
+        entry = self.config.entry(provider)
+        if entry and (stated := entry.model(model_id).context_window) and stated > 0:
+            return Window(stated, sure=True)
+        if not listed or self.starts_server(name):
+            return None
+        seller = self.route(name, base_url).priced_as
+        tokens = prices.listed_window(seller, model_id) if seller else None
+        return Window(tokens, sure=False) if tokens else None
 
     def starts_server(self, name: str) -> bool:
         """Whether Ergo serves the model itself. A user may have their own provider `local`."""

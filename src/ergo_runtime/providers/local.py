@@ -20,6 +20,8 @@ class LocalModel:
     """
 
     inputs: frozenset[InputKind] = frozenset()
+    context_window: int | None = None
+    """Known once the server has started."""
 
     def __init__(
         self,
@@ -62,6 +64,7 @@ class LocalModel:
         server = Server(self._program, path, self._env)
         try:
             await server.ready()
+            self.context_window = await server.window()
             self._running = server, self._connect(server.base_url, server.key)
         except BaseException:
             await server.stop()

@@ -69,6 +69,14 @@ class Server:
                 raise self.failure("could not start")
         raise self.failure(f"was not ready after {MAX_LOAD_SECONDS} s")
 
+    async def window(self) -> int | None:
+        """The tokens that one request may come to."""
+        origin = self.base_url.removesuffix("/v1")
+        service = Service("llama-server", origin, "", {}, self.key, seconds=5)
+        with suppress(ProviderError, LookupError, TypeError, ValueError):
+            return int((await service.ask("/props", dict))["default_generation_settings"]["n_ctx"])
+        return None
+
     def failure(self, fate: str, *, retryable: bool = False) -> ProviderError:
         words = ""
         if not self._output.closed:  # another run may have stopped it already

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from ..messages import AssistantMessage, Message
 
@@ -37,6 +37,14 @@ class Request:
     """Where a model may keep what it has encoded, so that it pays once for each message."""
 
 
+class Window(NamedTuple):
+    """A model's context window."""
+
+    tokens: int
+    sure: bool
+    """It comes from the user or the server, and not from a list or a guess."""
+
+
 class Deltas(Protocol):
     """Takes a reply's pieces as they arrive."""
 
@@ -49,7 +57,10 @@ class Deltas(Protocol):
 
 
 class Model(Protocol):
-    """One that has `inputs`, a set of `InputKind`, is given no attachment of another kind."""
+    """One that has `inputs`, a set of `InputKind`, is given no attachment of another kind.
+
+    One that has `context_window`, in tokens, is given conversations that are compacted to fit.
+    """
 
     async def reply(self, request: Request, deltas: Deltas) -> AssistantMessage:
         """Make one attempt. Raise `ProviderError` on failure; the runtime does the retrying."""

@@ -48,6 +48,18 @@ def listed(provider: str, model_id: str, usage: Usage) -> float | None:
     return total if total > 0 or model_id.endswith(":free") else None
 
 
+def listed_window(provider: str, model_id: str) -> int | None:
+    """The same list knows many models' context windows."""
+    if (prices := _genai_prices()) is None:
+        return None
+    try:
+        found = prices.calc_price(prices.Usage(), model_id, provider_id=provider)
+    except (LookupError, ValueError):
+        return None
+    window: int | None = found.model.context_window
+    return window
+
+
 @cache
 def load_list_soon() -> None:
     """Once the first request is on its way, so that the wait for the model hides the time."""
