@@ -74,7 +74,7 @@ async def follow(
     async with runtime:
         ask = until_later(lambda approval: view.ask(approval))
         run = begin(ask if os.isatty(0) and os.isatty(2) else None)
-        _cancel_on_signals(run)
+        stop_on_signals(run.cancel)
         view = _view(stdout, as_json)
         try:
             async for event in run:
@@ -86,7 +86,7 @@ async def follow(
     return result.exit_code
 
 
-def _cancel_on_signals(run: Run) -> None:
+def stop_on_signals(stop: Callable[[], None]) -> None:
     """Not through the event loop, which a careless async tool may be blocking."""
     loop, times = asyncio.get_running_loop(), []
 
@@ -96,7 +96,7 @@ def _cancel_on_signals(run: Run) -> None:
             os.write(2, b"\x1b[?25h\n" if os.isatty(2) else b"")  # show the cursor again
             os._exit(EXIT_CODES["cancelled"])
         if not loop.is_closed():
-            run.cancel()
+            stop()
             loop.call_soon_threadsafe(lambda: None)
 
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):

@@ -20,6 +20,7 @@ COMMANDS = {
     "package": ("package", "Build"),
     "export-core": ("export_core", "Build"),
     "run": ("run", "Run"),
+    "chat": ("chat", "Run"),
     "demo": ("demo", "Run"),
     "models": ("models", "Run"),
     "trust": ("trust", "Run"),

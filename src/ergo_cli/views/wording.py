@@ -54,19 +54,18 @@ def spend_lines(result: events.Result) -> list[str]:
     return [*lines, _spent(result.usage, result.cost)] if result.spend else []
 
 
+def money(cost: float | None) -> str:
+    if cost is None:
+        return "cost unknown"
+    return "under $0.0001" if 0 < cost < 0.0001 else f"${cost:,.4f}"
+
+
 def _spent(usage: Usage | None, cost: float | None) -> str:
-    money = (
-        "cost unknown"
-        if cost is None
-        else "under $0.0001"
-        if 0 < cost < 0.0001
-        else f"${cost:,.4f}"
-    )
     if usage is None:
-        return f"tokens unknown, {money}"
+        return f"tokens unknown, {money(cost)}"
     cached = f" ({usage.cache_read:,} cached)" if usage.cache_read else ""
     tokens_in = usage.input + usage.cache_read + usage.cache_write
-    return f"{tokens_in:,} tokens in{cached}, {usage.output:,} out, {money}"
+    return f"{tokens_in:,} tokens in{cached}, {usage.output:,} out, {money(cost)}"
 
 
 def compaction_notice(event: events.Compacted) -> str:

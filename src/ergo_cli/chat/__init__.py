@@ -1,0 +1,1 @@
+"""`ergo chat`: an editor and a status line below the scene that `ergo run` also shows."""

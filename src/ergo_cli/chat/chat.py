@@ -1,0 +1,260 @@
+"""From what is typed to commands and runs: one at a time, and none of it ever lost."""
+
+import asyncio
+import os
+import re
+from pathlib import Path
+
+from prompt_toolkit.formatted_text import AnyFormattedText
+
+from ergo_runtime import __version__, events
+from ergo_runtime.errors import ErgoError, InputError, did_you_mean
+from ergo_runtime.run import Run
+from ergo_runtime.sessions.session import UNDER_WAY, Session
+from ergo_runtime.status import EXIT_CODES
+from ergo_runtime.tree import Approver
+
+from ..following import stop_on_signals, until_later
+from ..views.asking import decide
+from ..views.literal import Row, literal
+from .commands import COMMANDS, Command, own_prompts
+from .completion import ChatCompleter
+from .conversation import Conversation
+from .history import FolderHistory
+from .mentions import FileIndex, caution, mentioned
+from .outbox import Outbox
+from .recap import recap
+from .screen import Screen
+from .status import status_line
+
+_COMMAND = re.compile(r"\s*(/[\w:.-]+)(?:\s+(.*))?", re.DOTALL)
+
+
+class _Unfinished(Exception):
+    """A run did not complete, so what waited for it goes back to the editor."""
+
+    def __init__(self, result: events.Result) -> None:
+        self.result = result
+
+
+class Chat:
+    def __init__(self, talk: Conversation, attachments: list[Path]) -> None:
+        self.talk, self._attachments = talk, attachments
+        self.commands = dict(COMMANDS)
+        """By name, with its slash. One that is added here is completed and listed in /help."""
+        completer = ChatCompleter(self._choices, FileIndex(talk.workspace))
+        history = FolderHistory(talk.host.home.state, talk.host.project.folder)
+        self.screen = Screen(self, completer, history)
+        self.scene = self.screen.scene
+        self._outbox = Outbox()
+        self._work: asyncio.Task[None] | None = None
+        self._run: Run | None = None
+        self._unanswered = ""
+        """What was typed, until it has had its effect."""
+        self._signalled = False
+
+    async def main(self, prompt: str | None) -> int:
+        """Gives the exit code."""
+        stop_on_signals(self._on_signal)
+        folder = self.talk.host.project.folder
+        self.say(f"Ergo {__version__} in {folder} · /help lists commands and keys", "dim")
+        await self.show_past(hint=not prompt)
+        self.screen.flush()
+        if prompt and prompt.strip():
+            asyncio.get_running_loop().call_soon(lambda: self.submit(prompt, follow_up=False))
+        try:
+            with self.screen.strays.caught():
+                await self.screen.run()
+        finally:
+            self.interrupt()
+            if self._work:
+                await asyncio.wait([self._work])
+            await self.talk.runtime.aclose()
+        if self.screen.take_draft().strip():
+            self.say("What you had typed is kept: press Up in the next chat.", "dim")
+        if self.talk.session:
+            self.scene.gap()
+            self.say(f"Come back with `ergo chat --session {self.talk.session}`.", "dim")
+        self.screen.flush()
+        return EXIT_CODES["cancelled"] if self._signalled else 0
+
+    @property
+    def busy(self) -> bool:
+        return self._work is not None
+
+    def submit(self, text: str, *, follow_up: bool) -> None:
+        command, argument = self._command_in(text)
+        if self._work is None:
+            self._work = asyncio.create_task(self._take_turns(text))
+            self._work.add_done_callback(self._rest)
+        elif command and command.at_once:
+            self._aside = asyncio.ensure_future(command.run(self, argument))
+        elif self._run and not (
+            self._is_command(text) or any(mentioned(text, self.talk.workspace))
+        ):
+            self._outbox.send(self._run, text, follow_up=follow_up)
+        else:  # a run's inbox takes only text
+            self._outbox.hold(text)
+
+    def interrupt(self) -> None:
+        if self._run:
+            self._run.cancel()
+        elif self._work:
+            self._work.cancel()
+
+    def quit(self) -> None:
+        self.screen.close()
+
+    def waiting_lines(self) -> list[str]:
+        return self._outbox.lines()
+
+    def status(self, columns: int) -> AnyFormattedText:
+        hint = "Enter steers, Tab queues, Esc interrupts" if self._run else "/help"
+        return status_line(
+            self.talk, "Esc interrupts" if self.busy and not self._run else hint, columns
+        )
+
+    def say(self, text: str, style: str = "") -> None:
+        self.scene.say(text, style)
+
+    async def show_past(self, *, hint: bool = False) -> None:
+        if self.talk.session:
+            recap(Session(await self.talk.store.read(self.talk.session)).main.messages, self.scene)
+        if hint and self.talk.outcome in UNDER_WAY:
+            self.say("Its last run has not ended. /resume goes on with it.", "yellow")
+
+    async def send(self, text: str) -> None:
+        """Run the agent on a prompt, with the files that it mentions."""
+        if self.talk.outcome == "paused":  # but another process may have answered
+            await self.talk.take_stock()
+        if self.talk.outcome == "paused":
+            fix = "Answer it first with /resume, or leave it behind with /fork or /new."
+            raise InputError("A request of the last run waits for you.", fix)
+        paths = list(dict.fromkeys(mentioned(text, self.talk.workspace)))
+        files = [*map(str, self._attachments), *[p for p in paths if await self._may_attach(p)]]
+        self._attachments = []  # or one that can't be sent would block every prompt
+        run = self.talk.start(text, files, self._approver())
+        for path in files:
+            self.say(f"+ {self.talk.workspace.shorten(path)}", "dim")
+        await self._follow(run)
+
+    async def go_on(self) -> None:
+        """With the session's paused, stopped or crashed run."""
+        self._unanswered = ""
+        await self._follow(await self.talk.resume(self._approver()))
+
+    async def _take_turns(self, text: str) -> None:
+        while text:
+            self._unanswered = "" if text.strip() in self.commands else text
+            self.scene.add_prompt(text)
+            try:
+                await self._carry_out(text)
+                self._unanswered = ""
+            except _Unfinished as unfinished:
+                return self._explain(unfinished.result)
+            except asyncio.CancelledError:
+                return self.say("Interrupted.", "yellow")
+            except Exception as error:  # no fault ends the chat
+                kind = "" if isinstance(error, ErgoError) else f"{type(error).__name__}: "
+                return self.say(f"error: {kind}{error}", "red")
+            finally:
+                await self.talk.take_stock()
+            text = self._outbox.take_next()
+        return None
+
+    def _explain(self, result: events.Result) -> None:
+        if result.status == "cancelled":
+            self._unanswered = ""  # it is in the session, and Up brings it back
+            self.say("Interrupted.", "yellow")
+        elif result.status == "paused":
+            self.say("Paused. /resume asks again, and `ergo approvals` lists it too.", "yellow")
+        else:
+            word = "error" if result.status == "failed" else result.status
+            self.say(f"{word}: {result.error}", "red")
+        if result.retry_at:
+            self.say("Then go on with /resume.", "yellow")
+        elif result.error_code == "budget":
+            self.say("A new prompt, such as 'go on', has the whole budget again.", "yellow")
+
+    async def _carry_out(self, text: str) -> None:
+        command, argument = self._command_in(text)
+        if command:
+            await command.run(self, argument)
+        elif self._is_command(text):
+            name = text.split()[0]
+            fix = f"{did_you_mean(name, self._choices(''))}/help lists them."
+            raise InputError(f"There is no command {name}.", fix)
+        else:
+            await self.send(text)
+
+    def _rest(self, _: object) -> None:
+        self._work = None
+        self.screen.give_back(*filter(None, [self._unanswered]), *self._outbox.take_all())
+
+    async def _follow(self, run: Run) -> None:
+        self._run = run
+        try:
+            async for event in run:
+                self.talk.note(event)
+                self.scene.show(event)
+                if isinstance(event, events.MessageDelivered):
+                    self._outbox.delivered(event.message_id)
+                elif isinstance(event, events.Replied):
+                    self._unanswered = ""
+        finally:
+            self._run = None
+            run.cancel()
+            self.scene.end()
+            await asyncio.shield(self._outbox.recall(self.talk.store, run.session_id))
+        if (result := await run).status != "completed":
+            raise _Unfinished(result)
+
+    def _approver(self) -> Approver:
+        async def ask(approval: events.Approval) -> events.Decision | None:
+            self.scene.asking(approval)
+            with self.screen.dialog() as dialog:
+                return await decide(approval, dialog)
+
+        return until_later(ask)
+
+    async def _may_attach(self, path: str) -> bool:
+        workspace = self.talk.workspace
+        if not (reason := caution(path, workspace)):
+            return True
+        with self.screen.dialog() as dialog:
+            name = workspace.shorten(os.path.realpath(path))
+            dialog.put([Row("", literal(f"{name} {reason}."), "bold yellow", prose=True)])
+            answer = await dialog.read(
+                "Send what it holds to the model? y, or n for its name only: "
+            )
+        return (answer or "").strip().lower() in ("y", "yes")
+
+    def _command_in(self, text: str) -> tuple[Command | None, str]:
+        found = _COMMAND.fullmatch(text)
+        return (
+            (self.commands.get(found[1].lower()), (found[2] or "").strip()) if found else (None, "")
+        )
+
+    def _is_command(self, text: str) -> bool:
+        """Ours, or a slip. Templates, skills and paths go to the runtime."""
+        if not (found := _COMMAND.fullmatch(text)):
+            return False
+        name = found[1].lower()
+        known = name.startswith("/skill:") or name in map(
+            str.lower, own_prompts(self.talk, untrusted=True)
+        )
+        return name in self.commands or not (known or os.path.lexists(found[1]))
+
+    def _choices(self, name: str) -> dict[str, str]:
+        try:
+            if name:
+                command = self.commands.get(name.lower())
+                return command.choices(self.talk) if command and command.choices else {}
+            ours = {name: command.help for name, command in self.commands.items()}
+            return ours | {k: v for k, v in own_prompts(self.talk).items() if k not in ours}
+        except (ErgoError, OSError):  # using the command will say what is wrong
+            return {}
+
+    def _on_signal(self) -> None:
+        self._signalled = True
+        self.quit()

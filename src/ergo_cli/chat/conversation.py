@@ -1,0 +1,130 @@
+"""What the next prompt will run with, and what the session has used so far."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from ergo_agent.host import Host
+from ergo_agent.settings import Settings, budget_of, policy_of
+from ergo_runtime import events
+from ergo_runtime.compaction import context_use, context_window
+from ergo_runtime.errors import ErgoError
+from ergo_runtime.messages import AssistantMessage
+from ergo_runtime.permissions.workspace import Workspace
+from ergo_runtime.resources.team import find_profile
+from ergo_runtime.run import Run
+from ergo_runtime.runtime import Runtime
+from ergo_runtime.sessions import entries
+from ergo_runtime.sessions.session import PLAN_TOOL, Session
+from ergo_runtime.tree import Approver
+
+from ..launching import launch, saved_sessions
+
+
+@dataclass(frozen=True)
+class Flags:
+    """From the command line."""
+
+    settings: Settings
+    agent: str | None
+    root: Path | None
+    cwd: Path | None
+    trust: bool
+
+
+class Conversation:
+    host: Host
+    runtime: Runtime
+    agent: str
+
+    def __init__(self, flags: Flags) -> None:
+        self.flags, self.store = flags, saved_sessions()
+        self.session: str | None = None
+        self.model: str | None = None
+        self.planning = False
+        """Until a plan is accepted, however many prompts that takes."""
+        self.outcome = self.next_model = ""
+        """The status of the session's last run, and the entry agent's model for the next."""
+        self.tokens, self.window = 0, 0
+        self.cost: float | None = 0.0
+        self.running_model = self.running_mode = ""
+        """Of the run that is going, which may be a recorded one or have fallen back."""
+
+    async def open(self, session: str | None) -> None:
+        """Take up a session's agent and model. The mode and rules of this chat stay."""
+        flags, earlier = self.flags, getattr(self, "runtime", None)
+        cwd = self.host.project.folder if earlier else flags.cwd
+        host, runtime, agent = await launch(
+            flags.settings, flags.agent, flags.root, cwd, trust=flags.trust, session=session
+        )
+        find_profile(agent, host.roots)
+        past = Session(await self.store.read(session)) if session else None
+        remembered = Settings(model=past.spec.model if past and past.run_id else None)
+        layers = host.layers(flags.settings, remembered)
+        self.model = self.first_model = host.model(layers, agent)[0]
+        self.host, self.runtime, self.agent, self.session = host, runtime, agent, session
+        self.planning = bool(past and past.planning)
+        private = [str(path.resolve()) for path in host.home.private]
+        self.workspace = Workspace(str(host.project.folder), private=private)
+        if earlier:
+            await earlier.aclose()
+        else:
+            self.policy = policy_of(layers)
+        await self.take_stock()
+
+    def start(self, text: str, files: Sequence[str | Path], approver: Approver) -> Run:
+        return self.runtime.start(
+            self.agent,
+            text,
+            model=self.model,
+            policy=self.policy,
+            plan=self.planning,
+            session=self.session,
+            attachments=files,
+            approver=approver,
+        )
+
+    async def resume(self, approver: Approver) -> Run:
+        session = self.session or ""
+        self.running_mode = Session(await self.store.read(session)).spec.policy.mode
+        budget = budget_of([self.flags.settings])
+        return self.runtime.resume(session, budget=budget, approver=approver)
+
+    def note(self, event: events.Event) -> None:
+        match event:
+            case events.RunStarted() | events.RunResumed():
+                self.session = event.session_id
+            case events.ModelChanged():
+                self.running_model = event.model
+            case events.ApprovalDecided(rules=rules) if rules:
+                allow = tuple(dict.fromkeys((*self.policy.allow, *rules)))
+                self.policy = replace(self.policy, allow=allow)
+            case events.ToolStarted(thread=0, call=call) if call.name == PLAN_TOOL:
+                self.planning = False
+            case events.Replied(message=reply):
+                self._charge(reply.cost)
+                if reply.usage and not event.thread:
+                    self.tokens = reply.usage.total
+
+    async def take_stock(self) -> None:
+        """From the log, which also has the summaries and the requests that broke off."""
+        self.tokens, self.window, self.cost, self.outcome = 0, 0, 0.0, ""
+        self.running_model = self.running_mode = ""
+        with suppress(ErgoError):  # the next prompt will say what is wrong
+            self.next_model = find_profile(self.agent, self.host.roots)[1].route(self.model) or ""
+            self.window = context_window(self.runtime, self.next_model) or 0
+        with suppress(ErgoError):
+            if self.session:
+                log = await self.store.read(self.session)
+                for entry in log.entries:
+                    spent = entry.message if isinstance(entry, entries.MessageAdded) else entry
+                    if isinstance(spent, AssistantMessage | entries.Spent):
+                        self._charge(spent.cost)
+                self.outcome = Session(log).outcome.status
+                self.tokens = (await context_use(self.runtime, self.session))[0]
+
+    def _charge(self, cost: float | None) -> None:
+        self.cost = None if self.cost is None or cost is None else self.cost + cost
