@@ -40,16 +40,16 @@ async def advance(tree: Tree) -> Result:
         await journal.sync()
         return session.result(outcome, await unread(journal))
     except StoreError as error:
-        return session.result(Outcome("failed", session.main.last_words, str(error)))
+        text = f"{error} Then resume session {session.id}."
+        return session.result(Outcome("failed", session.main.last_words, text))
 
 
 async def _wait(tree: Tree, *tasks: asyncio.Task[Any]) -> bool:
     """Until one of the tasks is done. True if the budget's time ran out first."""
     while not any(task.done() for task in tasks):
-        if (left := tree.seconds_left()) is not None and left <= 0:
-            tree.out_of_budget(f"The run has used its budget of {tree.budget.seconds:g} seconds.")
+        if tree.out_of_time():
             return True
-        await asyncio.wait(tasks, timeout=left, return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait(tasks, timeout=tree.seconds_left(), return_when=asyncio.FIRST_COMPLETED)
     return False
 
 

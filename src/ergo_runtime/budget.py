@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from msgspec.structs import force_setattr
+
 from .errors import InputError
 from .messages import FrozenRecord, Usage
 from .spend import Spend
@@ -23,8 +25,13 @@ class Budget(FrozenRecord, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         for name in self.__struct_fields__:
-            if (limit := getattr(self, name)) is not None and not limit > 0:
-                raise InputError(f"The budget for {name} is {limit}.", "Give a number above 0.")
+            if (limit := getattr(self, name)) is None or limit == math.inf:
+                continue
+            kind = int if name in ("turns", "tokens") else float
+            if not (isinstance(limit, (int, float)) and limit > 0 and kind(limit) == limit):
+                fix = f"Give a {'whole ' * (kind is int)}number above 0."
+                raise InputError(f"The budget for {name} is {limit!r}.", fix)
+            force_setattr(self, name, kind(limit))  # a log that has 1e6 for an int wouldn't open
 
     def over(self, earlier: "Budget") -> "Budget":
         """These limits, and the earlier ones for the rest. Infinity lifts a limit."""
@@ -76,5 +83,5 @@ class Meter:
             return None
         return (
             f"The budget of ${budget.cost:,g} can't be enforced: what {self.unpriced} costs is "
-            "unknown. Give its price in models.json, or limit tokens instead."
+            "unknown. Give its price in models.json, or limit tokens and set the cost to inf."
         )

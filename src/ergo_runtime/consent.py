@@ -6,6 +6,8 @@ A request is in the log before anyone is asked, so another process can answer it
 from contextlib import suppress
 from typing import Any
 
+from msgspec.json import encode
+
 from .errors import Declined, ToolError
 from .events import Notice, Question
 from .permissions.gate import Verdict
@@ -31,7 +33,7 @@ async def pass_gate(step: Step) -> Verdict:
     """Returns only if the call may run now."""
     slot, verdict = step.slot, _judge(step)
     if verdict.action == "deny":
-        raise Withheld(f"Denied: {verdict.reason}. It was not run.")
+        raise Withheld(f"Denied: {verdict.reason}. {_fate(step)}")
     if slot.request and slot.request.question:
         await _await_decision(step, slot.request)
     if verdict.action == "run" and not slot.request:
@@ -43,22 +45,27 @@ async def pass_gate(step: Step) -> Verdict:
     if not slot.decision:
         return verdict
     if not slot.decision.approved:
-        fate = "It was not run again." if slot.started else "It was not run."
-        fate = "Revise the plan." if _is_plan(step) else fate
+        fate = "Revise the plan." if _is_plan(step) else _fate(step)
         raise Withheld(f"Denied by the user. {fate} {slot.decision.reason}".rstrip())
     if verdict.target != request.target:
-        raise Withheld("The path now leads to another file than the one approved. It was not run.")
+        raise Withheld(f"The path now leads to another file than the one approved. {_fate(step)}")
     if verdict.action == "deny":
-        raise Withheld(f"Denied: {verdict.reason}. It was not run.")
+        raise Withheld(f"Denied: {verdict.reason}. {_fate(step)}")
     return verdict
+
+
+def _fate(step: Step) -> str:
+    if step.slot.started and not step.slot.suspended:
+        return f"It was not run again, but {_UNKNOWN_OUTCOME}."
+    return "It was not run."
 
 
 async def request_ahead(steps: list[Step]) -> None:
     """Before a pause, also put the later calls' requests, so that one visit answers them all."""
     foreseeable = True
     for step in (step for step in steps if not step.slot.result):
-        # A call may depend on an earlier one. Then it is judged when its turn comes.
-        with suppress(ToolError, Needless):
+        # A call may depend on an earlier one. If it fails now, it is judged when its turn comes.
+        with suppress(Exception):
             verdict = _judge(step)
             if (
                 verdict.action == "ask"
@@ -71,22 +78,27 @@ async def request_ahead(steps: list[Step]) -> None:
 
 
 async def put_question(step: Step, question: Question) -> Any:
-    """A call that is started again finds its earlier answers in the log."""
+    """A call that is started again finds the answers in the log, if it asks the same."""
     slot, journal = step.slot, step.agent.tree.journal
     if not (step.tool.asks and slot.started):
         fix = "Ask before the tool has any effect, and declare that with @tool(asks=True)."
         raise ToolError(f"The tool '{step.tool.name}' may not ask a question here.", fix)
     if slot.request:
         raise ToolError("A call can put one question at a time.")
-    number, step.questions = step.questions, step.questions + 1
-    if number == len(slot.answers):
+    asked = encode(question)
+    number, step.questions = step.questions.count(asked), (*step.questions, asked)
+
+    def answers() -> list[entries.ApprovalDecided]:
+        return [answer for earlier, answer in slot.answers if encode(earlier) == asked]
+
+    if number == len(answers()):
         request = entries.ApprovalRequested(
             slot.call.id, slot.started.tier, "it has a question", question=question
         )
         await journal.record(step.agent.thread, request)
         await _await_decision(step, request, in_call=True)
         await journal.sync()  # from here on the call may have its effect
-    if not (answer := slot.answers[number]).approved:
+    if not (answer := answers()[number]).approved:
         raise Declined("The user declined to answer.", answer.reason)
     return answer.answer
 
@@ -107,8 +119,8 @@ def _judge(step: Step) -> Verdict:
     )
     if verdict.action == "deny":
         return verdict
-    if step.slot.suspended:
-        return verdict._replace(action="run")
+    if started and step.slot.suspended:  # it has been let through, unless its risk has changed
+        return verdict._replace(action="run") if verdict.tier == started.tier else verdict
     if started and started.tier != "read_only" and step.tool.tier != "read_only":
         return verdict._replace(action="ask", reason=_UNKNOWN_OUTCOME)
     if not started and _is_plan(step):

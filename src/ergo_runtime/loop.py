@@ -53,6 +53,8 @@ async def _take_turn(agent: Agent) -> None:
     turns = tree.budget.turns
     if turns and tree.journal.session.meter.turns + tree.turns_under_way >= turns:
         raise tree.out_of_budget(f"The run has used its budget of {turns:,} turns.")
+    if late := tree.out_of_time():  # steps that never wait would outrun the timer
+        raise late
     tree.turns_under_way += 1
     try:
         reply = _with_own_ids(await reply_with_room(agent), agent.thread)

@@ -19,8 +19,8 @@ class Step:
     tool: Tool
     arguments: dict[str, Any]
     context: ToolContext | None = None
-    questions: int = 0
-    """How many it has put since it was last started."""
+    questions: tuple[bytes, ...] = ()
+    """Those that it has put since it was last started, as JSON."""
     uncovered: str | None = None
     """Why no checkpoint could be made for it."""
 

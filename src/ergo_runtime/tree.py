@@ -93,6 +93,13 @@ class Tree:
             return max(left, 0.05)
         return left - (now() - (meter.clock or now())).total_seconds()
 
+    def out_of_time(self) -> Paused | None:
+        if (left := self.seconds_left()) is None or left > 0:
+            return None
+        return self.out_of_budget(
+            f"The run has used its budget of {self.budget.seconds:g} seconds."
+        )
+
     def out_of_budget(self, cause: str) -> Paused:
         self.halt = Outcome("stopped", error=cause, code="budget")
         return Paused()

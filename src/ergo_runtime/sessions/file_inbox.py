@@ -19,6 +19,12 @@ def put(folder: str, posted: Posted) -> None:
         file.flush()
         os.fsync(file.fileno())
         os.link(file.name, Path(folder, f"{time.time_ns():020}-{posted.id}.json"))
+    for place in (folder, Path(folder).parent):  # the names, too, must outlast a power cut
+        descriptor = os.open(place, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def waiting(folder: str) -> list[Posted]:

@@ -29,13 +29,15 @@ async def deliver(journal: Journal, *, answered: bool) -> bool:
     session, store = journal.session, journal.store
     if not (waiting := await store.inbox(session.id)):
         return False
-    due = [posted for posted in waiting if not posted.follow_up]
-    for posted in due or waiting[:answered]:
-        if posted.id not in session.delivered:  # else a crash came before it was discarded
-            await journal.record(session.main, MessageAdded(posted.message, posted.id))
-            await journal.sync()
-        await store.discard(session.id, posted.id)
-    return bool(due) or answered
+    fresh = [posted for posted in waiting if posted.id not in session.delivered]
+    due = [posted for posted in fresh if not posted.follow_up] or fresh[:answered]
+    for posted in due:
+        await journal.record(session.main, MessageAdded(posted.message, posted.id))
+    if taken := [posted for posted in waiting if posted.id in session.delivered]:
+        await journal.sync()
+        for posted in taken:  # also those that a crash left behind
+            await store.discard(session.id, posted.id)
+    return bool(due)
 
 
 async def unread(journal: Journal) -> tuple[str, ...]:

@@ -40,11 +40,9 @@ async def open_journal(
 
 async def begin_run(journal: Journal, spec: entries.RunSpec, prompt: UserMessage) -> None:
     session = journal.session
-    if session.outcome.status == "paused":
-        waiting = ", ".join(approval.id for approval in session.approvals)
-        raise InputError(
-            f"Session {session.id} is waiting for approval.", f"Approve or deny {waiting} first."
-        )
+    if waiting := ", ".join(approval.id for approval in session.approvals):
+        cause = f"Session {session.id} is waiting for you."
+        raise InputError(cause, f"Approve, answer or deny {waiting} first.")
     # A spec holds every profile, which a long chat would repeat for each prompt.
     same = session.run_id and msgspec.json.encode(spec) == msgspec.json.encode(session.spec)
     first = entries.RunStarted(os.urandom(8).hex(), None if same else spec, prompt)

@@ -72,7 +72,7 @@ class Session:
                     self.planning = False
                 return events.ToolStarted(*source, slot.call, entry.confined)
             case entries.ApprovalRequested():
-                self.meter.worked_until(entry.timestamp)
+                self._come_to_rest(entry)
                 slot = thread.calls[entry.call_id]
                 slot.request, slot.decision = entry, None
                 if entry.question:
@@ -188,18 +188,29 @@ class Session:
     def _decide(self, entry: entries.ApprovalDecided, slot: OpenCall) -> None:
         self.meter.clock = entry.timestamp  # the wait for a human was not work
         if slot.request and slot.request.question:
-            slot.answers += (entry,)
+            slot.answers += ((slot.request.question, entry),)
             slot.request, slot.suspended = None, not entry.in_call
         else:
             slot.decision = entry
             self.allowed += entry.rules
+            if self.spec.plan and slot.call.name == PLAN_TOOL and not entry.approved:
+                self.planning = True  # again, if an earlier plan was accepted
+
+    def _come_to_rest(self, entry: entries.EntryBase) -> None:
+        """With a request open, the time before this entry went on waiting for a human."""
+        if any(self.open_requests()):
+            self.meter.clock = entry.timestamp
+        else:
+            self.meter.worked_until(entry.timestamp)
 
     def _move(self, entry: entries.StatusChanged) -> None:
         self.check_move(entry.outcome)
         if entry.outcome.status != "running":
-            self.meter.worked_until(entry.timestamp)
+            self._come_to_rest(entry)
         else:
             self.meter.clock, self.unavailable = entry.timestamp, set()
+            if self.outcome.code == "budget" and self.budget.cost:
+                self.meter.unpriced = None  # the user may have given the price since
             self.budget = self.budget if entry.budget is None else entry.budget
             if self.outcome.status == "stopped" and not self.outcome.retry_at:
                 self.main.renew()

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from ..events import Question
 from ..messages import AssistantMessage, Image, Message, Text, ToolCall, ToolResult, UserMessage
 from ..status import Outcome
 from .entries import ApprovalDecided, ApprovalRequested, ToolStarted
@@ -24,8 +25,8 @@ class OpenCall:
     result_seq: int = 0
     suspended: bool = False
     """It stopped at a question, before any effect, and may be started again."""
-    answers: tuple[ApprovalDecided, ...] = ()
-    """To its questions, in the order of asking."""
+    answers: tuple[tuple[Question, ApprovalDecided], ...] = ()
+    """In the order of asking."""
     approved_files: dict[str, str] | None = None
     """The digests that its approval rests on. Only this reply's own writes move them on."""
     children: dict[int, "Thread"] | None = None
