@@ -144,7 +144,9 @@ class Named(EntryBase, tag="session_info"):
 
 
 class Foreign(EntryBase, tag="foreign"):
-    """An imported entry that means nothing to us."""
+    """An imported entry that means nothing to us, but for what it tells the model."""
+
+    note: str = ""
 
 
 class ModelChanged(EntryBase, tag="model_change"):

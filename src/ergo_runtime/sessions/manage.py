@@ -41,7 +41,8 @@ async def snapshot(store: Store, session_id: str, *, name: str = "") -> str:
     """A copy with every branch, to go back to. It doesn't count as the latest session."""
     log = await store.read(session_id)
     last = last_activity(log)
-    return await _copy(store, log, Branched(len(log.entries), timestamp=last.timestamp), name)
+    when = last.timestamp if last.seq > log.header.imported else log.header.timestamp
+    return await _copy(store, log, Branched(len(log.entries), timestamp=when), name)
 
 
 async def rename(store: Store, session_id: str, name: str) -> None:

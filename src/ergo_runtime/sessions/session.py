@@ -20,6 +20,12 @@ _PATHS_TOLD = 50
 _Source = tuple[str, tuple[str, ...], int, int]
 
 
+def undo_note(undone: entries.Undone) -> str:
+    listed, more = undone.paths[:_PATHS_TOLD], len(undone.paths) - _PATHS_TOLD
+    names = ", ".join(listed) + (f" and {more:,} more" if more > 0 else "")
+    return f"[The user undid your changes to: {names}]"
+
+
 class Session:
     """The branch that ends at `head`; by default, at the log's last entry."""
 
@@ -51,7 +57,7 @@ class Session:
                 self._disown()
             for entry in path[own_from:]:
                 self.apply(entry)
-        except (LookupError, AttributeError):
+        except (LookupError, AttributeError, TypeError, ValueError):
             cause = f"Entry {self.seq} of session {self.id} refers to one that isn't there."
             raise StoreError(cause, "The log is damaged; start a new session.") from None
         self.seq = len(log.entries)
@@ -107,6 +113,8 @@ class Session:
                 thread.edit(entry.target, entry.content)
             case entries.Branched():
                 self._end_branch(entry.summary)
+            case entries.Foreign() if entry.note:
+                thread.tell(entry.note, seq)
             case entries.Undone():
                 self._tell_of(entry)
         return None
@@ -237,9 +245,7 @@ class Session:
             return
         for path in undone.paths:
             self.main.seen_files.pop(path, None)
-        listed, more = undone.paths[:_PATHS_TOLD], len(undone.paths) - _PATHS_TOLD
-        names = ", ".join(listed) + (f" and {more:,} more" if more > 0 else "")
-        self.main.tell(f"[The user undid your changes to: {names}]", undone.seq)
+        self.main.tell(undo_note(undone), undone.seq)
 
     def _start_run(self, entry: entries.RunStarted) -> events.RunStarted:
         self.run_id, self.spec = entry.run_id, entry.spec or self.spec
