@@ -3,6 +3,7 @@
 A request is in the log before anyone is asked, so another process can answer it days later.
 """
 
+import asyncio
 from contextlib import suppress
 from typing import Any
 
@@ -96,7 +97,14 @@ async def put_question(step: Step, question: Question) -> Any:
             slot.call.id, slot.started.tier, "it has a question", question=question
         )
         await journal.record(step.agent.thread, request)
-        await _await_decision(step, request, in_call=True)
+        try:
+            await _await_decision(step, request, in_call=True)
+        except asyncio.CancelledError:
+            if slot.request and not step.agent.tree.cancelled.is_set():  # the tool's own timeout
+                gone = entries.ApprovalDecided(slot.call.id, request.seq, False, in_call=True)
+                await journal.record(step.agent.thread, gone)
+                await journal.sync()
+            raise
         await journal.sync()  # from here on the call may have its effect
     if not (answer := answers()[number]).approved:
         raise Declined("The user declined to answer.", answer.reason)

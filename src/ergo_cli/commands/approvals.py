@@ -110,13 +110,25 @@ def resume_command(
     A new budget is for the whole run: what it has used so far still counts.
     """
     budget = Budget(turns=max_turns, tokens=max_tokens, cost=max_cost, seconds=max_seconds)
-    session = latest_session(saved_sessions(), Path()) if session is None else session
-    _go_on(session, {}, trust, as_json, budget)
+    _go_on(_latest() if session is None else session, {}, trust, as_json, budget)
+
+
+def _latest() -> str:
+    try:
+        return latest_session(saved_sessions(), Path())
+    except InputError as error:
+        fix = "Name one from `ergo sessions list`, or begin with `ergo run`."
+        raise InputError(error.cause, fix, path=error.path) from None
 
 
 def _waiting(approval_id: str) -> Approval:
-    store, session = saved_sessions(), approval_id.rpartition("-")[0]
-    approvals = Session(asyncio.run(store.read(session))).approvals if session else []
+    try:
+        log = asyncio.run(saved_sessions().read(approval_id.rpartition("-")[0]))
+        approvals = Session(log).approvals
+    except InputError as error:
+        if error.path:  # the log is there, but can't be read
+            raise
+        approvals = []
     if approval := next((found for found in approvals if found.id == approval_id), None):
         return approval
     fix = "It may have been answered already. See `ergo approvals`."
@@ -131,7 +143,13 @@ def _go_on(
     budget: Budget | None = None,
 ) -> None:
     async def main(stdout: BinaryIO) -> int:
-        runtime = await relaunch(session, trust=trust)
+        try:
+            runtime = await relaunch(session, trust=trust)
+        except InputError:
+            if os.path.isdir(cwd := (await recorded_spec(saved_sessions(), session)).cwd):
+                raise
+            fix = "Move it back to go on. `ergo deny` ends a run that waits."
+            raise InputError("The run's working folder is not there.", fix, path=cwd) from None
         return await follow(
             runtime,
             lambda approver: runtime.resume(session, decisions, budget=budget, approver=approver),

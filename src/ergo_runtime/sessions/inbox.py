@@ -29,7 +29,7 @@ async def deliver(journal: Journal, *, answered: bool) -> bool:
     session, store = journal.session, journal.store
     if not (waiting := await store.inbox(session.id)):
         return False
-    fresh = [posted for posted in waiting if posted.id not in session.delivered]
+    fresh = list({p.id: p for p in waiting if p.id not in session.delivered}.values())
     due = [posted for posted in fresh if not posted.follow_up] or fresh[:answered]
     for posted in due:
         await journal.record(session.main, MessageAdded(posted.message, posted.id))
