@@ -18,6 +18,7 @@ from prompt_toolkit.filters import Condition, has_focus
 from prompt_toolkit.formatted_text import AnyFormattedText
 from prompt_toolkit.history import History
 from prompt_toolkit.layout import (
+    AnyContainer,
     BufferControl,
     CompletionsMenu,
     ConditionalContainer,
@@ -126,6 +127,7 @@ class Screen:
     def take_draft(self) -> str:
         text = self.editor.text
         self.editor.reset(append_to_history=True)
+        self._edited = 0.0
         return text
 
     def give_back(self, *texts: str) -> None:
@@ -247,7 +249,7 @@ class Screen:
             return Window(FormattedTextControl(source), dont_extend_height=True)
 
         answering = has_focus(self.answer)
-        parts = [
+        parts: list[AnyContainer] = [
             ConditionalContainer(
                 text(lambda: self._changing), Condition(lambda: bool(self._changing.value))
             ),

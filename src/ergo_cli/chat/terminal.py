@@ -40,7 +40,8 @@ class Terminal(io.TextIOBase):
     @contextmanager
     def frame(self) -> Iterator[None]:
         """One synchronised write, which doesn't flicker. Bracketed paste stays on throughout."""
-        self._frame = parts = []
+        parts: list[str] = []
+        self._frame = parts
         try:
             yield
         finally:

@@ -5,14 +5,18 @@ from typing import ClassVar
 
 from markdown_it import MarkdownIt
 from rich.console import Console, ConsoleOptions, RenderResult
-from rich.markdown import Markdown, TableElement
+from rich.markdown import CodeBlock, Markdown, TableElement
 from rich.segment import Segment
 from rich.style import Style
+from rich.syntax import Syntax
+from rich.table import Table
 
 from ergo_runtime.text import printable
 
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})([^`]*)")
+_ITEM = re.compile(r"[-*+] |\d{1,9}[.)] ")
 _LONGEST_LIVE_LINE = 2000
+_LONG_BLOCK = 200
 
 # rich would drop `<T>` as HTML, and an entity can spell a control character.
 _parse = (
@@ -26,13 +30,27 @@ _parse = (
 class _Table(TableElement):
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         for table in super().__rich_console__(console, options):
-            for column in getattr(table, "columns", ()):
-                column.overflow = "fold"  # rich would cut a long path short
+            if isinstance(table, Table):
+                table.show_edge = False
+                for column in table.columns:
+                    column.overflow = "fold"  # rich would cut a long path short
             yield table
 
 
+class _Code(CodeBlock):
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        """With no padding, so that it can be copied as it is."""
+        code = str(self.text).rstrip()
+        yield Syntax(code, self.lexer_name, theme=self.theme, word_wrap=True)
+
+
 class _Markdown(Markdown):
-    elements: ClassVar = {**Markdown.elements, "table_open": _Table}
+    elements: ClassVar = {
+        **Markdown.elements,
+        "table_open": _Table,
+        "fence": _Code,
+        "code_block": _Code,
+    }
 
 
 def render(text: str, console: Console, style: Style | None = None) -> list[list[Segment]]:
@@ -86,11 +104,25 @@ class MarkdownStream:
             shown.insert(0, self._fence.string)
         return "\n".join(line[-_LONGEST_LIVE_LINE:] for line in shown)
 
+    def _break_before(self, line: str) -> None:
+        """Finish a part of a long block, since rendering it all at its end would stall the keys."""
+        overdue = len(self._lines) >= 5 * _LONG_BLOCK
+        if self._fence and (overdue or not self._lines[-1].strip()):
+            if self._fence.start(1) == 0:  # else it belongs to a list item
+                self._finished += [*self._lines, self._fence[1]]
+                self._lines = [self._fence.string]
+        elif not self._fence and (_ITEM.match(line) or (overdue and line[:1].strip())):
+            head = self._lines[:2] if self._lines[1].lstrip("|: ").startswith("--") else []
+            self._finished += [*self._lines, ""]
+            self._lines = head  # a table's
+
     def _add_line(self, line: str) -> None:
         # An indented line may still belong to the list item above.
         if not self._fence and self._lines and not self._lines[-1].strip() and line[:1].strip():
             self._finished += self._lines
             self._lines = []
+        elif len(self._lines) >= _LONG_BLOCK:
+            self._break_before(line)
         self._lines.append(line)
         if fence := _FENCE.fullmatch(line):
             if not self._fence:

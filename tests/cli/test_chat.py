@@ -1,0 +1,103 @@
+"""`ergo chat` on a pseudo-terminal. How it looks is tested in tmux, under tests/slow."""
+
+import asyncio
+import json
+import os
+import signal
+from contextlib import contextmanager
+
+from ergo_cli.chat.mentions import FileIndex
+from ergo_runtime.permissions.workspace import Workspace
+
+from ..core.model_server import CHAT, HEAD, HOLD, chunk
+from .models import calls, says
+from .test_terminal import terminal
+
+
+@contextmanager
+def chat(ergo, *arguments):
+    with terminal(ergo, "chat", *arguments) as screen:
+        screen.wait_for("context")
+        screen.type = lambda text: os.write(screen.descriptor, text.encode())
+
+        def send(text, expected):
+            screen.type(f"{text}\r")
+            screen.wait_for(expected)
+
+        screen.send = send
+        yield screen
+
+
+def said(model):
+    return json.dumps([m["content"] for m in model.requests[-1].body["messages"][1:]])
+
+
+def test_without_a_terminal_it_points_to_run(ergo):
+    assert "ergo run" in ergo("chat", code=2).stderr
+
+
+def test_a_conversation_with_a_paste_a_template_and_private_history(ergo, model):
+    (ergo.config / "prompts").mkdir(parents=True)
+    (ergo.config / "prompts" / "greet.md").write_text("Say hello to $1.")
+    model.will(says("First."), says("Second."))
+    with chat(ergo) as screen:
+        screen.send("\x1b[200~one\r\ntwo\x1b[201~\nthree\\\rfour", "First.")
+        screen.send("/greet Mars", "Second.")
+        screen.send("/quit", "ergo chat --session")
+        assert screen.process.wait(30) == 0
+    assert json.loads(said(model)) == ["one\ntwo\nthree\nfour", "First.", "Say hello to Mars."]
+    (history,) = (ergo.config / "ergo" / "history").iterdir()
+    assert history.stat().st_mode & 0o077 == 0 and "/greet Mars" in history.read_text()
+
+
+def test_an_always_rule_holds_for_later_prompts_and_undo_goes_back(ergo, model):
+    write = [calls("write", path="a", content=text) for text in "12"]
+    model.will(write[0], says("First."), write[1], says("Second."))
+    with chat(ergo, "Go.") as screen:
+        screen.wait_for("later:")
+        screen.send("a", "First.")
+        screen.send("Again.", "Second.")
+        assert (ergo.cwd / "a").read_text() == "2"
+        screen.send("/undo", "restored a")
+    assert (ergo.cwd / "a").read_text() == "1"
+
+
+def test_a_secret_or_outside_file_is_attached_only_knowingly(ergo, model):
+    for name, text in (("a b.txt", "PLAIN"), (".env", "HIDDEN"), ("../out.txt", "OUTER")):
+        (ergo.cwd / name).write_text(text)
+    (ergo.cwd / "link").symlink_to(".env")
+    model.will(says())
+    with chat(ergo) as screen:
+        screen.send('See @"a b.txt", @link and @../out.txt. Use @cache.', ".env may hold secrets")
+        screen.wait_for("only:")
+        screen.send("n", "outside")
+        screen.wait_for("only:")
+        screen.send("y", "Done.")
+    assert "PLAIN" in said(model) and "OUTER" in said(model) and "HIDDEN" not in said(model)
+
+
+def test_a_hang_up_closes_the_run_and_keeps_what_was_typed(ergo, model):
+    model.will([HEAD + chunk(*CHAT.text("Working")), HOLD])
+    with chat(ergo, "Go.") as screen:
+        screen.wait_for("Working")
+        screen.type("unsent")
+        screen.wait_for("unsent")
+        screen.process.send_signal(signal.SIGHUP)
+        screen.wait_for("ergo chat --session")
+        assert screen.process.wait(30) == 130
+    (log,) = (ergo.config / "ergo" / "sessions").glob("*.jsonl")
+    assert '"cancelled"' in log.read_text().splitlines()[-1]
+    assert "unsent" in next((ergo.config / "ergo" / "history").iterdir()).read_text()
+
+
+def test_files_complete_by_name_or_by_letters_and_obey_gitignore(tmp_path):
+    for name in ("src/main.py", "src/domain.py", "build/main.o"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    (tmp_path / ".gitignore").write_text("build/\n")
+
+    async def main():
+        index = FileIndex(Workspace(str(tmp_path.resolve())))
+        return [await index.matching(typed) for typed in ("MAIN", "sdmn", "^]\\")]
+
+    assert asyncio.run(main()) == [["src/main.py", "src/domain.py"], ["src/domain.py"], []]
