@@ -16,7 +16,7 @@ from .window import USABLE, window_of
 # Shares of the room, which is the window less the system prompt and the tools.
 _RECENT, _LAST_TURN, _WORTHWHILE = 0.2, 0.45, 0.15
 _MOST_RECENT = 20_000
-_SHORTEST_RESULT = 60
+_SHORTEST_RESULT, _SHORTEST_SUMMARY = 60, 100
 _ESTIMATE_ERROR = 1.3
 _LARGER = "choose a model with a larger window. If the window is wrong, give --context-window."
 
@@ -138,7 +138,8 @@ async def _make_room(layout: Layout, least_gain: float) -> bool:
     asked = {id(message) for message in agent.thread.asked}
     gain = sum(sizes[n] for n in range(cut) if id(messages[n]) not in asked)
     entries: list[ContextEdited | Compacted] = [*edits]
-    if gain > least_gain and not (edits and sum(sizes[:last]) + kept < room * USABLE):
+    shortening_will_do = edits and sum(sizes[:last]) + kept < room * USABLE
+    if gain > max(least_gain, _SHORTEST_SUMMARY) and not shortening_will_do:
         _notice(agent, "The context window is nearly full: summarising the earlier conversation.")
         entry = await layout.replace_before(cut)
         if message_tokens(UserMessage([Text(entry.summary)])) < sum(sizes[:cut]):

@@ -9,7 +9,7 @@ from ..providers.model import Request
 from ..text import json_text
 from ..tokens import Gauge, shortened, text_tokens
 from ..tree import Agent
-from .window import TOO_LARGE, learn_from_cut, learn_from_refusal
+from .window import TOO_LARGE, USABLE, learn_from_cut, learn_from_refusal
 
 SYSTEM = """\
 You write notes on an agent's work, from which it will carry on without the record.
@@ -23,8 +23,6 @@ Cover the goal and the user's constraints, what is done, what was found or decid
 failed, and what comes next. Keep names, paths, commands, numbers and error messages exact. \
 Carry over whatever still matters from earlier notes."""
 
-_PIECE = 0.5
-"""Of the window, for the record in one request."""
 _SMALLEST_PIECE = 200
 _MAX_SHRINKS = 8
 _FEW_PIECES = 8
@@ -42,34 +40,33 @@ async def summarise(
     agent: Agent, said: Said, window: int, length: int, density: float = 1, instructions: str = ""
 ) -> str:
     """Notes of at most `length` tokens. Raises `ProviderError` for an empty or a cut reply."""
-    piece = max(window * _PIECE / min(max(density, 1), 3), _SMALLEST_PIECE)
+    piece = window * USABLE / min(max(density, 1), 3) - text_tokens(SYSTEM)
+    piece = max(piece, _SMALLEST_PIECE)
     for most in _TOOL_TOKENS:  # the longer the history, the less of each tool's text
         lines = list(_lines(said, most))
         if sum(text_tokens(text) for _, text in lines) < piece * _FEW_PIECES:
             break
     notes, start, shrinks = "", 0, 0
     while start < len(lines):
-        length = min(length, int(piece / 2))
-        record, end = _next_piece(lines, start, piece)
-        request = _request(agent, shortened(notes, length), record, length, instructions)
+        length = min(length, int(piece / 3))
+        notes = shortened(notes, length)
+        record, end = _next_piece(lines, start, piece - text_tokens(notes))
+        request = _request(agent, notes, record, length, instructions)
+        size = text_tokens(record + notes)
+        can_shrink = shrinks < _MAX_SHRINKS and size > 2 * _SMALLEST_PIECE
         gauge = Gauge(request)
         try:
             reply = await ask_model(agent, request)
         except ProviderError as error:
-            if error.code not in TOO_LARGE or not _can_shrink(record, shrinks):
+            if error.code not in TOO_LARGE or not can_shrink:
                 raise
             learn_from_refusal(agent, gauge, error)
         else:
-            cut = reply.stop_reason == "length"
-            if not (cut and _can_shrink(record, shrinks) and learn_from_cut(agent, reply)):
+            if not (reply.stop_reason == "length" and can_shrink and learn_from_cut(agent, reply)):
                 notes, start = _notes_in(reply), end
                 continue
-        piece, shrinks = text_tokens(record) / 2, shrinks + 1
+        piece, shrinks = size / 2, shrinks + 1
     return agent.tree.scrub(shortened(notes, length))
-
-
-def _can_shrink(record: str, shrinks: int) -> bool:
-    return shrinks < _MAX_SHRINKS and text_tokens(record) > 2 * _SMALLEST_PIECE
 
 
 def _lines(said: Said, tool_tokens: int) -> Iterator[tuple[str, str]]:
