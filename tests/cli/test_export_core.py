@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from ergo_cli.core_export import export_core
 from ergo_runtime import __version__
@@ -53,10 +54,10 @@ def test_it_declares_exactly_what_it_imports_with_ergos_ranges(core):
             elif isinstance(node, ast.ImportFrom) and not node.level:
                 imported.add(node.module.partition(".")[0])
     owners = metadata.packages_distributions()
-    # yarl is part of aiohttp's own interface.
-    foreign = imported - sys.stdlib_module_names - {"ergo_runtime", "pytest", "yarl"}
-    needed = {owners.get(module, [module])[0].lower() for module in foreign}
-    assert needed == {requirement.name for requirement in requirements}
+    # yarl is part of aiohttp's own interface, and referencing of jsonschema's.
+    foreign = imported - sys.stdlib_module_names - {"ergo_runtime", "pytest", "yarl", "referencing"}
+    needed = {canonicalize_name(owners.get(module, [module])[0]) for module in foreign}
+    assert needed == {canonicalize_name(requirement.name) for requirement in requirements}
 
 
 def test_the_example_in_its_readme_runs(core, tmp_path):
