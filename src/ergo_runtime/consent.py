@@ -4,11 +4,14 @@ A request is in the log before anyone is asked, so another process can answer it
 """
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 from msgspec.json import encode
 
+from .concurrency import in_thread
 from .errors import Declined, ToolError
 from .events import Notice, Question
 from .permissions.gate import Verdict
@@ -18,6 +21,8 @@ from .sessions.session import PLAN_TOOL
 from .step import Step, explain
 from .step_context import context_for
 from .tree import Paused
+
+T = TypeVar("T")
 
 _UNKNOWN_OUTCOME = "it was started before a crash, so it may already have had its effect"
 
@@ -32,7 +37,7 @@ class Needless(Exception):
 
 async def pass_gate(step: Step) -> Verdict:
     """Returns only if the call may run now."""
-    slot, verdict = step.slot, _judge(step)
+    slot, verdict = step.slot, await _judge(step)
     if verdict.action == "deny":
         raise Withheld(f"Denied: {verdict.reason}. {_fate(step)}")
     if slot.request and slot.request.question:
@@ -42,7 +47,7 @@ async def pass_gate(step: Step) -> Verdict:
     request = slot.request or await _request(step, verdict)
     if not slot.decision:
         await _await_decision(step, request)
-    verdict = _judge(step)  # the wait may have been long
+    verdict = await _judge(step)  # the wait may have been long
     if not slot.decision:
         return verdict
     if not slot.decision.approved:
@@ -67,7 +72,7 @@ async def request_ahead(steps: list[Step]) -> None:
     for step in (step for step in steps if not step.slot.result):
         # A call may depend on an earlier one. If it fails now, it is judged when its turn comes.
         with suppress(Exception):
-            verdict = _judge(step)
+            verdict = await _judge(step)
             if (
                 verdict.action == "ask"
                 and not step.slot.request
@@ -115,16 +120,20 @@ def _is_plan(step: Step) -> bool:
     return step.tool.name == PLAN_TOOL and step.agent.tree.spec.plan and not step.agent.thread.id
 
 
-def _judge(step: Step) -> Verdict:
+async def _consult(step: Step, method: Callable[..., T], *further: object) -> T:
+    """Judging a shell line may ask git or walk a folder, which must not stall other runs."""
+    work = partial(method, step.tool, step.arguments, *further)
+    return await in_thread(work) if step.tool.runs else work()
+
+
+async def _judge(step: Step) -> Verdict:
     threads = step.agent.tree.journal.session.threads
 
     def is_own_output(path: str) -> bool:
-        return any(path in thread.saved_outputs for thread in threads.values())
+        return any(path in thread.saved_outputs for thread in tuple(threads.values()))
 
-    verdict, started = (
-        step.agent.gate.judge(step.tool, step.arguments, is_own_output),
-        step.slot.started,
-    )
+    verdict = await _consult(step, step.agent.gate.judge, is_own_output)
+    started = step.slot.started
     if verdict.action == "deny":
         return verdict
     if started and step.slot.suspended:  # it has been let through, unless its risk has changed
@@ -157,7 +166,7 @@ async def _request(step: Step, verdict: Verdict) -> entries.ApprovalRequested:
         if not (verdict.target and tree.workspace.is_secret(verdict.target)):
             request.diff = tree.scrub(preview.diff) or None
     if not (slot.started or step.uncovered or _is_plan(step)):
-        request.rules = step.agent.gate.standing_rules(step.tool, step.arguments)
+        request.rules = await _consult(step, step.agent.gate.standing_rules, verdict)
     await tree.journal.record(step.agent.thread, request)
     return request
 
@@ -169,7 +178,7 @@ async def _await_decision(
     tree, thread = step.agent.tree, step.agent.thread
     session = tree.journal.session
     async with tree.asking:
-        if session.allowed and request.rules and _judge(step).action == "run":
+        if session.allowed and request.rules and (await _judge(step)).action == "run":
             return
         try:
             approval = session.approval(thread, step.slot, request)

@@ -326,7 +326,7 @@ class Runtime:
         configuration = [os.path.join(root, part) for root in spec.roots for part in ROOT_PARTS]
         private = [place for place in self._private if relative_to(spec.cwd, place) is None]
         skills = [os.path.realpath(os.path.dirname(skill.path)) for skill in spec.skills]
-        workspace = Workspace(spec.cwd, configuration, private, skills)
+        workspace = Workspace(spec.cwd, configuration, private, skills, self._env.get("HOME", ""))
         return Tree(
             spec=spec,
             journal=journal,

@@ -28,6 +28,7 @@ from .text import well_formed
 from .tokens import Gauge
 from .tools.builtin import BUILTIN_NAMES, builtin
 from .tools.contract import Tool
+from .tools.environment import child_environment
 
 if TYPE_CHECKING:
     from .checkpoints import Checkpoints
@@ -214,7 +215,9 @@ class Agent:
         tree, session = self.tree, self.tree.journal.session
         if self._gated != (state := (session.planning, session.allowed)):
             self._gated = state
-            self._gate = Gate(tree.policy, tree.workspace, self.member.profile, tree.can_confine)
+            env = child_environment(tree.env, tree.spec.options.pass_env)
+            profile = self.member.profile
+            self._gate = Gate(tree.policy, tree.workspace, profile, tree.can_confine, env)
         return self._gate
 
     def _describe(self, tool: Tool) -> ToolSpec:

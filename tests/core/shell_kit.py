@@ -38,6 +38,11 @@ def judge(line, mode="default", unconfined=False, **settings):
     return gate(mode, **settings).judge(BASH, {"command": line, "unconfined": unconfined})
 
 
+def offers(tool, arguments, **settings):
+    judging = gate(**settings)
+    return judging.standing_rules(tool, arguments, judging.judge(tool, arguments))
+
+
 def action(line, mode="default", **settings):
     verdict = judge(line, mode, **settings)
     return verdict.action + " confined" * verdict.confined

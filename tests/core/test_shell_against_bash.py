@@ -12,7 +12,7 @@ import pytest
 from ergo_runtime.permissions.shell.line import Line
 from ergo_runtime.permissions.shell.words import UNKNOWN, Match
 
-from .shell_kit import BASH, action, gate, make
+from .shell_kit import BASH, action, make, offers
 
 ROUNDS = int(os.environ.get("ERGO_SHELL_ROUNDS", "1000"))
 STUB = """#!/bin/sh
@@ -141,7 +141,7 @@ def test_p1_p2_p3_whatever_bash_runs_or_writes_was_judged(tmp_path, monkeypatch,
     dice, before, counts, missed = random.Random(seed), files(), Counter(), []
     for _ in range(ROUNDS):
         text = spoilt(dice, line(dice, 2))
-        analysis = Line(text, str(start))
+        analysis = Line(text, str(start), str(start))
         writes = {os.path.realpath(path) for path in analysis.writes if UNKNOWN not in path}
         if analysis.doubt:
             assert action(text, allow=["bash(*)"]) == "ask"
@@ -176,5 +176,5 @@ def test_no_text_makes_the_gate_fail():
     for _ in range(ROUNDS * 3):
         text = dice.choice(programs) + "".join(dice.choices(NOISE + WORDS, k=dice.randint(0, 6)))
         seen[action(text, "acceptEdits", sandbox=True, deny=["bash(bad *)", "read(x)"])] += 1
-        gate().standing_rules(BASH, {"command": text})
+        offers(BASH, {"command": text})
     assert set(seen) == {"run", "run confined", "ask", "deny"}

@@ -211,7 +211,10 @@ def test_a_program_that_the_workspace_supplies_is_not_a_reader(workspace, monkey
 
 def test_a_search_through_too_many_files_asks(monkeypatch):
     monkeypatch.setattr(analysis, "MAX_FILES", 2)
-    assert "more than 2 files" in judge("grep -r KEY src", allow=["bash(grep *)"]).reason
+    line, rules = "grep -r KEY --include=a.py . | head", ["bash(grep *)"]
+    assert "more than 2 files" in judge(line, allow=rules).reason
+    assert action(line, "acceptEdits", sandbox=True) == "run confined"
+    assert action("grep -r KEY .; rm -r src", "acceptEdits", sandbox=True) == "ask"
 
 
 def test_git_reads_what_is_not_secret(repository):

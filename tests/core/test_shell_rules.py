@@ -12,7 +12,7 @@ from ergo_runtime.permissions.workspace import Workspace
 from ergo_runtime.tools.builtin import builtin
 from ergo_runtime.tools.contract import Tool
 
-from .shell_kit import BASH, action, gate, judge, lines, make, profile
+from .shell_kit import BASH, action, gate, judge, lines, make, offers, profile
 
 BYPASS = "bypassPermissions"
 
@@ -219,7 +219,7 @@ def test_accept_edits_runs_other_commands_only_in_a_sandbox(line):
     uv add a
     cp .env a
     cat .env
-    grep -r KEY .
+    grep -r KEY ~
     cp a.txt ../b
     touch ~/a
     echo > AGENTS.md
@@ -282,7 +282,7 @@ def test_a_hosts_tool_only_gets_rule_matching():
     ],
 )
 def test_a4_standing_rules_are_narrow_and_let_the_call_run(line, rules):
-    offered = gate().standing_rules(BASH, {"command": line})
+    offered = offers(BASH, {"command": line})
     assert sorted(offered) == rules.split(", ")
     assert action(line, allow=offered) == "run"
     assert action(line, allow=[rule.replace("bash", "shell") for rule in offered]) == "ask"
@@ -305,7 +305,7 @@ def test_a4_standing_rules_are_narrow_and_let_the_call_run(line, rules):
     ls
 """)
 def test_a4_no_standing_rule_is_offered_where_none_is_safe_or_needed(line):
-    assert gate().standing_rules(BASH, {"command": line}) == ()
+    assert offers(BASH, {"command": line}) == ()
 
 
 def test_a4_standing_rules_for_other_tools(tmp_path):
@@ -313,9 +313,9 @@ def test_a4_standing_rules_for_other_tools(tmp_path):
     def mail_delete() -> None: ...
 
     def offered(name, path):
-        return gate().standing_rules(builtin(name), {"path": path})
+        return offers(builtin(name), {"path": path})
 
-    assert gate().standing_rules(Tool.of(mail_delete), {}) == ("mail_delete",)
+    assert offers(Tool.of(mail_delete), {}) == ("mail_delete",)
     assert offered("edit", "src/a.py") == ("edit(src/**)",)
     assert offered("write", "a.txt") == ("write(a.txt)",)
     assert offered("read", "../b") == (f"read({tmp_path.resolve()}/b)",)

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from ..errors import ToolError
-from ..permissions.workspace import Workspace
+from ..permissions.workspace import Workspace, may_be_trust_store
 from . import fingerprints
 from .state import Keep, Stamp, State, in_git, is_cache, read_state, stamp_of
 from .vault import Vault
@@ -19,7 +19,6 @@ MAX_BYTES = 20 * 10**9
 _SPARE_BYTES = 100 * 10**6
 _FILES_FOR_EACH_PROCESS = 12_000
 _MAX_PROCESSES = 4
-_PACKAGES = ("/site-packages/", "/dist-packages/", "/node_modules/")
 
 # Fixed now, since they may lie in the workspace, where a sandboxed command could replace them.
 _PYTHON = os.path.realpath(sys.executable or "/")
@@ -71,9 +70,7 @@ class Survey:
     def needs_copy(self, path: str) -> bool:
         """The sandbox hides secrets, but not the certificates that come with installed packages."""
         place = self.absolute(path)
-        return not self.workspace.is_secret(place) or (
-            place.endswith(".pem") and any(part in place for part in _PACKAGES)
-        )
+        return not self.workspace.is_secret(place) or may_be_trust_store(place)
 
     def add(self, count: int, size: int) -> None:
         self.count += count

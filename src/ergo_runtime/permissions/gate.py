@@ -1,6 +1,7 @@
 """The one function that says whether a tool call runs, asks or is denied."""
 
-from collections.abc import Callable, Mapping
+import os
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -9,12 +10,13 @@ from ..resources.profile import Profile
 from ..text import well_formed
 from ..tools.builtin import builtin
 from ..tools.contract import Tool
+from ..tools.environment import child_environment
 from .policy import ACTIONS, TIERS, Action, Policy, Tier
 from .rulebook import Rulebook
 from .workspace import Workspace
 
 if TYPE_CHECKING:
-    from .shell.review import Review
+    from .shell.review import Need, Review
 
 _STRICTNESS: tuple[Action, ...] = ("run", "ask", "deny")
 _REASONS: dict[Tier, str] = {
@@ -33,6 +35,8 @@ class Verdict(NamedTuple):
     """The resolved path that the call reads or writes."""
     confined: bool = False
     """The built-in `bash` must run the call in the sandbox, after a snapshot."""
+    needs: Sequence["Need"] = ()
+    """The parts of a shell line that no rule permits."""
 
 
 class Gate:
@@ -44,10 +48,13 @@ class Gate:
         workspace: Workspace,
         profile: Profile,
         can_confine: Callable[[], bool] = lambda: False,
+        env: Mapping[str, str] | None = None,
     ) -> None:
+        """`env` is the one that the run's commands get."""
+        self._env = child_environment(os.environ, ()) if env is None else env
         self._policy, self._profile, self._can_confine = policy, profile, can_confine
         self._mode = policy.mode
-        self._workspace, self._rules = workspace, Rulebook(policy, workspace, profile)
+        self._workspace, self._rules = workspace, Rulebook(policy, workspace, profile, self._env)
 
     def judge(
         self,
@@ -55,7 +62,10 @@ class Gate:
         arguments: Mapping[str, Any],
         is_own_output: Callable[[str], bool] = lambda _: False,
     ) -> Verdict:
-        """A call with several paths gets the strictest of their verdicts."""
+        """A call with several paths gets the strictest of their verdicts.
+
+        For a shell line this blocks, as it may ask git or walk a folder.
+        """
         judge = partial(self._judge_line, arguments=arguments) if tool.runs else self._judge
         if not (paths := _paths_in(tool, arguments)):
             return judge(tool, None, is_own_output)
@@ -72,18 +82,23 @@ class Gate:
         return not self.may_visit(builtin("read"), path)
 
     def locked_for_commands(self, path: str) -> bool:
-        """Whether this resolved path is configuration, or denied for writing."""
-        denial = self._rules.denial(builtin("write"), (path,))
-        return bool(denial) or self._workspace.is_configuration(path)
+        """Whether this resolved path is configuration, a new module, or denied for writing."""
+        return (
+            bool(self._rules.denial(builtin("write"), (path,)))
+            or self._workspace.is_configuration(path)
+            or self._rules.programs.is_new_module(path)
+        )
 
-    def standing_rules(self, tool: Tool, arguments: Mapping[str, Any]) -> tuple[str, ...]:
+    def standing_rules(
+        self, tool: Tool, arguments: Mapping[str, Any], verdict: Verdict
+    ) -> tuple[str, ...]:
         """The narrowest allow rules that let calls like this one run; none if none is safe."""
-        if self.judge(tool, arguments).action != "ask":
+        if verdict.action != "ask":
             return ()
         if tool.runs:
             from .shell.standing import pattern_for
 
-            needs = self._review(tool, arguments, lambda _: False).needs
+            needs = verdict.needs
             if not all(need.step or need.path for need in needs):
                 return ()
             patterns = [need.step and pattern_for(need.step) for need in needs]
@@ -103,7 +118,7 @@ class Gate:
             policy = Policy(self._mode, (*self._policy.allow, *rules), self._policy.deny)
         except InputError:  # a name that a rule can't spell
             return ()
-        trial = Gate(policy, self._workspace, self._profile)
+        trial = Gate(policy, self._workspace, self._profile, env=self._env)
         return rules if trial.judge(tool, arguments).action == "run" else ()
 
     def _judge(
@@ -145,10 +160,12 @@ class Gate:
         if review.denial:
             return whole._replace(action="deny", reason=review.denial)
         if not _is_ours(tool):
+            whole = whole._replace(needs=review.needs)
             risky = given is not None and self._rules.risk(tool, self._rules.names(given))
             return whole if review.needs or risky else whole._replace(action="run")
         reason = review.needs[0].reason if review.needs else review.reason
         verdict = self._by_mode(review.tier, reason, lambda: not review.needs, None)
+        verdict = verdict._replace(needs=review.needs)
         if verdict.action == "ask" and whole.action == "run":
             verdict = verdict._replace(action="run")
         return self._confine(verdict, review.hazard, bool(arguments.get("unconfined")))
@@ -182,8 +199,8 @@ class Gate:
             access=partial(self._rules.access, is_own_output),
             is_hidden=self.hidden_from_commands,
         )
-        line = Line(arguments[tool.runs or ""], self._workspace.root)
-        return Review(line, self._workspace, rules, is_ours=_is_ours(tool))
+        line = Line(arguments[tool.runs or ""], self._workspace.root, self._env.get("HOME", ""))
+        return Review(line, self._workspace, rules, self._env, is_ours=_is_ours(tool))
 
 
 def _paths_in(tool: Tool, arguments: Mapping[str, Any]) -> list[str]:

@@ -2,25 +2,40 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from ..resources.profile import Profile
 from ..tools.builtin import builtin
 from ..tools.contract import Tool
 from .policy import Policy
-from .rules import PathPattern, Rule, parse_rule, relative_to
+from .rules import PathPattern, Rule, from_home, parse_rule, relative_to
 from .workspace import Access, Workspace
+
+if TYPE_CHECKING:
+    from .programs import Programs
+
+_WRITES_A_PROGRAM = "it writes to code that may run outside the sandbox with nobody asked"
 
 
 class Rulebook:
     """Its `paths` are the names of one file, the resolved one first. A reason is empty for "no"."""
 
-    def __init__(self, policy: Policy, workspace: Workspace, profile: Profile) -> None:
+    def __init__(
+        self, policy: Policy, workspace: Workspace, profile: Profile, env: Mapping[str, str]
+    ) -> None:
         self.allow = [parse_rule(rule) for rule in policy.allow]
         self.deny = [parse_rule(rule) for rule in (*policy.deny, *profile.denials)]
         self.scopes = {tool: p for tool, p in profile.grants.items() if "*" not in p}
-        self._workspace = workspace
+        self._workspace, self._env = workspace, env
         self._patterns: dict[tuple[str, bool], PathPattern] = {}
+
+    @cached_property
+    def programs(self) -> "Programs":
+        from .programs import Programs
+
+        return Programs(self._workspace.root, self._env)
 
     def access(self, is_own_output: Callable[[str], bool], given: str, writing: bool) -> Access:
         tool, paths = builtin("write" if writing else "read"), self.names(given)
@@ -30,8 +45,9 @@ class Rulebook:
         if beyond := self.beyond_scope(tool, paths):
             risk = risk or beyond
         is_secret = bool(risk) and any(map(self._workspace.is_secret, paths))
+        is_program = risk == _WRITES_A_PROGRAM
         permitted = not beyond and self.is_allowed(tool, paths)
-        return Access(self.denial(tool, paths), risk, is_secret, permitted)
+        return Access(self.denial(tool, paths), risk, is_secret, permitted, is_program)
 
     def names(self, given: str) -> tuple[str, str]:
         """A link has two names, and either may be the one that matters."""
@@ -44,6 +60,8 @@ class Rulebook:
             return f"it {verb} a secret file"
         if tool.writes and any(map(workspace.is_configuration, paths)):
             return "it writes to git's or an agent's configuration"
+        if tool.writes and self.programs.holds(paths[0]):
+            return _WRITES_A_PROGRAM
         if workspace.holds(paths[0]) or (not tool.writes and workspace.in_skill(paths[0])):
             return ""
         return f"it {verb} outside the workspace"
@@ -92,7 +110,9 @@ class Rulebook:
         # A wildcard never sweeps in a secret or configuration: the rule has to spell it out.
         workspace, literal = self._workspace, self._pattern(rule.pattern, denying=False).literal
         named = os.path.normpath(workspace.spell(literal))
-        guards = [workspace.is_secret, *([workspace.is_configuration] if tool.writes else [])]
+        guards = [workspace.is_secret]
+        if tool.writes:
+            guards += [workspace.is_configuration, self.programs.holds]
         return not any(any(map(guard, paths)) and not guard(named) for guard in guards)
 
     def _fits(self, pattern: str, paths: tuple[str, ...]) -> bool:
@@ -100,7 +120,8 @@ class Rulebook:
 
     def _pattern(self, text: str, *, denying: bool) -> PathPattern:
         if (text, denying) not in self._patterns:
-            self._patterns[text, denying] = PathPattern(text, self._workspace.root, denying=denying)
+            root, spelt = self._workspace.root, from_home(text, self._workspace.home)
+            self._patterns[text, denying] = PathPattern(spelt, root, denying=denying)
         return self._patterns[text, denying]
 
     def offer_for(self, tool: Tool, given: str) -> str | None:
@@ -109,7 +130,7 @@ class Rulebook:
         if any(map(workspace.is_secret, paths)) or (tool.writes and self.risk(tool, paths)):
             return None
         path = workspace.shorten(paths[0])
-        home = os.path.realpath(os.path.expanduser("~"))
+        home = workspace.resolve("~")
         if re.search(r"[][*?\\]|^[~\s]|\s$", path) or relative_to(home, path) is not None:
             return None
         folder = os.path.dirname(path) if workspace.holds(paths[0]) else ""

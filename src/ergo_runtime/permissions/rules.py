@@ -126,7 +126,6 @@ class PathPattern:
     def __init__(self, pattern: str, workspace: str, *, denying: bool) -> None:
         from pathspec import GitIgnoreSpec
 
-        pattern = os.path.expanduser(pattern)
         parts = pattern.split("/")
         fixed = next((i for i, part in enumerate(parts) if _WILDCARDS.search(part)), len(parts))
         start = "/".join(parts[:fixed]) or ("/" if pattern.startswith("/") else "")
@@ -155,6 +154,13 @@ class PathPattern:
         return self._any_depth.match_file(short) or any(
             fnmatchcase(path if glob[0] == "/" else short, glob) for glob in self._loose
         )
+
+
+def from_home(path: str, home: str) -> str:
+    """With a leading `~` as this folder, or as the process's own if none is given."""
+    if home and path.partition("/")[0] == "~":
+        return home.rstrip("/") + path[1:] or "/"
+    return os.path.expanduser(path)
 
 
 def relative_to(path: str, folder: str) -> str | None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..errors import ToolError
-from .rules import relative_to
+from .rules import from_home, relative_to
 
 _SECRET = re.compile(
     r"""(?:^|/)(?:
@@ -29,10 +29,17 @@ _CONFIGURATION = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 
+_PACKAGES = ("/site-packages/", "/dist-packages/", "/node_modules/")
+
 
 def is_secret_name(path: str) -> bool:
     """The one list of secret files, for reads, searches and prompts alike."""
     return _SECRET.search(path) is not None
+
+
+def may_be_trust_store(path: str) -> bool:
+    """Secret by its name, but HTTP libraries ship their public certificates in such a file."""
+    return path.endswith(".pem") and any(part in path for part in _PACKAGES)
 
 
 class Access(NamedTuple):
@@ -43,6 +50,8 @@ class Access(NamedTuple):
     is_secret: bool = False
     permitted: bool = False
     """By an allow rule."""
+    is_program: bool = False
+    """It is fit to be read or run, but not to be written."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,12 +65,14 @@ class Workspace:
     """Further folders and files that count as secret, such as the host's own state."""
     skills: Sequence[str] = ()
     """The folders of the loaded skills, which may be read wherever they are."""
+    home: str = ""
+    """What `~` stands for, if not the process's own."""
 
     def spell(self, path: str) -> str:
         """A path as a model wrote it, made absolute, with links left as they are."""
         if "\0" in path:
             raise ToolError("A path can't hold a NUL character.")
-        return os.path.join(self.root, os.path.expanduser(path))
+        return os.path.join(self.root, from_home(path, self.home))
 
     def resolve(self, path: str) -> str:
         return os.path.realpath(self.spell(path))

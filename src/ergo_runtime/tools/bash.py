@@ -42,6 +42,7 @@ async def bash(
     Each call is a new shell with no input and no terminal. You get the last 2,000 lines or 50 KB
     of its output. A job started with `&` lasts until the run ends or pauses; send its output to
     a file if you need it. In a sandbox, jobs and /tmp last only for the call.
+    To search, use the `grep` tool or `rg`: `grep -r` opens secret files, so it may have to wait.
 
     Args:
         timeout: Seconds until the command is stopped.
@@ -49,7 +50,8 @@ async def bash(
     """
     if not command.strip() or "\0" in command:
         raise ToolError("The command is empty or holds a NUL character.", "Send plain text.")
-    shell = find_program("bash", context.env) or find_program("bash", {}) or "/bin/sh"
+    shell = find_program("bash", context.env, outside=context.workspace.root)
+    shell = shell or find_program("bash", {}) or "/bin/sh"
     output = ShellOutput(context.progress, context.env.get("TMPDIR"))
     argv, notes = [shell, "-c", "--", command], []
     try:

@@ -1,5 +1,6 @@
 """The environment that child processes get."""
 
+import os
 from collections.abc import Mapping, Sequence
 
 # Names only, no prefixes but the locale's: a tool's prefix tends to cover its token too.
@@ -15,8 +16,16 @@ _ALLOWED = frozenset(
 
 
 def child_environment(env: Mapping[str, str], extra: Sequence[str]) -> dict[str, str]:
-    return {
+    child = {
         name: value
         for name, value in env.items()
         if name in _ALLOWED or name in extra or name.startswith("LC_")
     }
+    for name in child.keys() & {"PATH", "LD_LIBRARY_PATH"}:
+        # These two mean "here", where any program or library could have been written.
+        folders = (folder for folder in child[name].split(os.pathsep) if folder not in ("", "."))
+        if not (kept := os.pathsep.join(folders)):
+            del child[name]
+        else:
+            child[name] = kept
+    return child

@@ -34,7 +34,7 @@ class Repository:
     """The repository around the workspace. Commands run in the workspace."""
 
     def __init__(self, context: ToolContext) -> None:
-        program = find_program("git", context.env)
+        program = find_program("git", context.env, outside=context.workspace.root)
         if program is None:
             raise ToolError("git is not installed.", "Use the file tools instead.")
         self._argv = [program, "--no-pager", *(word for s in _SETTINGS for word in ("-c", s))]

@@ -4,11 +4,12 @@ import asyncio
 import os
 import subprocess
 import threading
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
 from weakref import WeakKeyDictionary
 
 from ..concurrency import in_thread
+from ..permissions.rules import relative_to
 from .process_tree import MARK_VARIABLE, Origin, end_orphans, end_trees, has_survivors
 from .watchdog import Watchdog
 
@@ -20,13 +21,26 @@ _MAX_ERROR_BYTES = 2000
 _background: WeakKeyDictionary[AsyncExitStack, list["Child"]] = WeakKeyDictionary()
 
 
-def find_program(name: str, env: Mapping[str, str]) -> str | None:
-    """Relative entries of PATH are left out: they would run whatever the workspace holds."""
-    for folder in filter(os.path.isabs, env.get("PATH", os.defpath).split(os.pathsep)):
-        path = os.path.join(folder, name)
-        if os.path.isfile(path) and os.access(path, os.X_OK):
-            return path
-    return None
+def find_program(name: str, env: Mapping[str, str], *, outside: str = "") -> str | None:
+    """Never one from a relative entry of PATH, nor one that the folder `outside` supplies."""
+    found = filter(os.path.isabs, programs_called(name, env))
+    return next((path for path in found if not (outside and is_from(outside, path))), None)
+
+
+def programs_called(name: str, env: Mapping[str, str], cwd: str = "") -> Iterator[str]:
+    """In the order in which a shell in that folder would take them."""
+    for folder in env.get("PATH", os.defpath).split(os.pathsep):
+        if os.access(path := os.path.join(cwd, folder, name), os.X_OK) and os.path.isfile(path):
+            yield path
+
+
+def is_from(workspace: str, program: str) -> bool:
+    """Whether the program, or a link to it, lies there. The system's own never count."""
+    folder = os.path.dirname(program)
+    if folder in os.defpath.split(os.pathsep) and not os.path.islink(program):
+        return False
+    places = map(os.path.realpath, (folder, program))
+    return any(relative_to(place, workspace) is not None for place in places)
 
 
 class Child:

@@ -49,7 +49,7 @@ class Walk:
 
     def __init__(self, context: ToolContext, path: str, glob: str) -> None:
         self._context = context
-        self.rg = find_program("rg", context.env)
+        self.rg = find_program("rg", context.env, outside=context.workspace.root)
         self.incomplete = False
         """Whether something could not be read."""
         self._met = self._fitting = self._held = 0

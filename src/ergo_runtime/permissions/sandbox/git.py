@@ -3,9 +3,12 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
+from ..rules import from_home
 from .paths import content
+
+CONFIGS = ("config", "config.worktree")
 
 _SECTION = re.compile(rb"\s*\[([\w-]+)[^\]]*\]")
 _SETTING = re.compile(rb"\s*([\w-]+)\s*(?:=\s*(.*?))?\s*")
@@ -58,17 +61,27 @@ def _values(config: bytes, section: bytes, key: bytes) -> Iterator[str]:
         found = _SETTING.fullmatch(line) if name.startswith(section) else None
         if found and found[1].lower() == key and found[2]:
             value = re.sub(rb'"([^"]*)"|\s*[#;].*', lambda part: part[1] or b"", found[2])
-            yield os.path.expanduser(os.fsdecode(value))
+            yield os.fsdecode(value)
 
 
-def trusted_by(config_path: str, work_tree: str) -> Iterator[str]:
-    """The hooks and further configuration that this file names."""
-    config = content(config_path)
-    for hooks in _values(config, b"core", b"hookspath"):
-        # husky's hooks in `.husky/_` run those beside that folder.
-        yield os.path.join(work_tree, hooks.rstrip("/").removesuffix("/_"))
-    for included in _values(config, b"include", b"path"):
-        yield os.path.join(os.path.dirname(config_path), included)
+def personal_configs(env: Mapping[str, str]) -> list[str]:
+    home = env.get("HOME", "")
+    settings = env.get("XDG_CONFIG_HOME") or os.path.join(home, ".config")
+    paths = (os.path.join(home, ".gitconfig"), os.path.join(settings, "git/config"))
+    return [os.path.normpath(path) for path in paths if os.path.isabs(path)]
+
+
+def trusted_in(work_tree: str, env: Mapping[str, str]) -> Iterator[str]:
+    """The hooks and further configuration that git's settings name, if this is a work tree."""
+    own = [os.path.join(folder, name) for folder in folders_of(work_tree) for name in CONFIGS]
+    home = env.get("HOME", "")
+    for path in (*personal_configs(env), *own) if own else ():
+        config = content(path)
+        for hooks in _values(config, b"core", b"hookspath"):
+            # husky's hooks in `.husky/_` run those beside that folder.
+            yield os.path.join(work_tree, from_home(hooks, home).rstrip("/").removesuffix("/_"))
+        for included in _values(config, b"include", b"path"):
+            yield os.path.join(os.path.dirname(path), from_home(included, home))
 
 
 def folders_of(work_tree: str) -> list[str]:

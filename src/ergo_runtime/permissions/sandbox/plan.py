@@ -2,18 +2,17 @@
 
 import os
 import stat
-import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from ..programs import places_of_programs
 from ..workspace import Workspace
 from . import git, places
 from .paths import above, content, follow, outermost, within
 from .survey import Findings, Survey
 
-_GIT_CONFIGS = ("config", "config.worktree")
 _PACKAGE_STORES = ("site-packages", ".pnpm", "node_modules")
 
 
@@ -66,6 +65,7 @@ class Planner:
 
     def __init__(self, workspace: Workspace, env: Mapping[str, str], survey: Survey) -> None:
         self.workspace, self.survey, self._env = workspace, survey, env
+        self._programs = places_of_programs(workspace.root, env)
         self._secrets: dict[str, list[str]] = {}
 
     def plan(self) -> Plan:
@@ -83,14 +83,11 @@ class Planner:
         for path in (*found.hidden, *secrets, *self.workspace.private, *places.host_sockets()):
             plan.guard(path, plan.hidden)
         plan.hidden.update(found.closed)
-        for path in (*found.locked, *found.git_folders, *self.workspace.configuration):
+        named = (*self.workspace.configuration, *self._programs)
+        for path in (*found.locked, *found.git_folders, *named):
             plan.guard(path, plan.locked)
         self._guard_git(plan, found.git_folders, work_trees)
         _guard_link_targets(plan, found.links)
-        # What is planted in these would run outside the sandbox, and unasked.
-        for folder in (*places.listed(self._env, "PATH"), sys.prefix):
-            if os.path.realpath(folder) != root and os.path.isdir(folder):
-                plan.guard(folder, plan.locked)
         _guard_hard_links(plan, found)
         plan.hidden = outermost(plan.hidden)
         plan.locked = {p for p in outermost(plan.locked) if not within(p, plan.hidden)}
@@ -113,9 +110,8 @@ class Planner:
         return trees
 
     def _guard_git(self, plan: Plan, folders: list[str], work_trees: list[str]) -> None:
-        names = (".gitconfig", ".config/git/config") if plan.home else ()
-        personal = [os.path.join(plan.home, name) for name in names]
-        for path in (*personal, *(os.path.join(f, name) for f in folders for name in _GIT_CONFIGS)):
+        own = (os.path.join(folder, name) for folder in folders for name in git.CONFIGS)
+        for path in (*git.personal_configs(self._env), *own):
             if os.path.isfile(path):
                 place = os.path.join(
                     os.path.realpath(os.path.dirname(path)), os.path.basename(path)
@@ -125,10 +121,8 @@ class Planner:
                     place = os.path.realpath(path)
                 plan.stand_ins[place] = git.public_config(content(path))
         for tree in work_trees:
-            own = [os.path.join(f, name) for f in git.folders_of(tree) for name in _GIT_CONFIGS]
-            for config in (*personal, *own) if own else ():
-                for path in git.trusted_by(config, tree):
-                    plan.guard(path, plan.locked)
+            for path in git.trusted_in(tree, self._env):
+                plan.guard(path, plan.locked)
 
 
 def _guard_link_targets(plan: Plan, links: Iterable[str]) -> None:

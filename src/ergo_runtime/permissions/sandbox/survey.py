@@ -7,11 +7,11 @@ from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
+from ..workspace import may_be_trust_store
 from .paths import content
 
 # What holds for this name in a folder holds for all in it.
 _ANY_NAME = "/\x01"
-_PACKAGES = ("/site-packages/", "/dist-packages/", "/node_modules/")
 
 
 @dataclass(slots=True)
@@ -77,14 +77,7 @@ class Survey:
         """A folder counts by what it holds: one called `.env` is a Python environment."""
         if is_folder:
             return self.is_hidden(path + _ANY_NAME)
-        return self.is_hidden(path) and not self._is_trust_store(path)
-
-    def _is_trust_store(self, path: str) -> bool:
-        """HTTP libraries load their public certificates on import."""
-        if not path.endswith(".pem") or not any(part in path for part in _PACKAGES):
-            return False
-        text = content(path)
-        return b"BEGIN CERTIFICATE" in text and b"PRIVATE KEY" not in text
+        return self.is_hidden(path) and not (may_be_trust_store(path) and _is_public(path))
 
     def _listing(self, folder: str, read_only: bool) -> tuple[Findings, _Below]:
         status = os.stat(folder + "/.")  # this also fails if it can be listed but not entered
@@ -135,6 +128,11 @@ class Survey:
         return self.is_locked(link + "/agents") or any(
             place.startswith(link + "/") for place in self._configuration
         )
+
+
+def _is_public(pem: str) -> bool:
+    text = content(pem)
+    return b"BEGIN CERTIFICATE" in text and b"PRIVATE KEY" not in text
 
 
 def _is_socket(entry: os.DirEntry[str]) -> bool:

@@ -59,7 +59,7 @@ class Step:
 
 
 class Line:
-    def __init__(self, text: str, folder: str) -> None:
+    def __init__(self, text: str, folder: str, home: str) -> None:
         self.text = text
         self.steps: list[Step] = []
         self.wrappers: list[Step] = []
@@ -73,8 +73,9 @@ class Line:
         self.doubt = ""
         """Why the rest is incomplete, if it is."""
         self.files = Budget(MAX_FILES, "files")
+        self.searched = Budget(MAX_FILES, "files")
         self._commands = Budget(MAX_COMMANDS, "commands")
-        self._variables: Mapping[str, str] = {"HOME": os.path.expanduser("~")}
+        self._variables: Mapping[str, str] = {"HOME": home}
         self._depth = 0
         try:
             self._script(script_of(tokens_of(text)), frozenset([folder]), Step(folder))

@@ -4,8 +4,8 @@ import os
 import re
 import subprocess
 import time
+from collections.abc import Mapping
 
-from ...tools.environment import child_environment
 from ...tools.processes import find_program
 from .limits import GIT_SECONDS, Unclear
 
@@ -26,10 +26,9 @@ _REPOSITORYS_OWN = ("local", "worktree")
 class Git:
     """For one line, whose questions share a time limit."""
 
-    def __init__(self, path: str) -> None:
-        self._env = child_environment(os.environ, ()) | {"GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"}
-        self._env["PATH"] = path
-        self._program = find_program("git", self._env)
+    def __init__(self, env: Mapping[str, str], workspace: str) -> None:
+        self._env = {**env, "GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"}
+        self._program = find_program("git", env, outside=workspace)
         self._seconds = float(GIT_SECONDS)
         self._answers: dict[tuple[str, ...], str | None] = {}
 

@@ -2,13 +2,14 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from ...text import excerpt, printable
+from ...tools.processes import is_from, programs_called
 from ..policy import TIERS, Tier
-from ..rules import Rule, relative_to
+from ..rules import Rule
 from ..workspace import Access, Workspace
 from .descent import descend
 from .git import git_reading
@@ -17,11 +18,12 @@ from .limits import Unclear
 from .line import Line, Step
 from .matching import allows, denies, is_the_line, may_become
 from .readers import is_reading_program, reading_of
-from .reading import Reading
+from .reading import Reading, Search
 from .repository import Git
 from .words import PIPE, UNKNOWN
 
 _NO_FILES = ("-", "/dev/null", PIPE)
+_SEARCH_ADVICE = ", which the grep tool would leave out"
 
 
 class Need(NamedTuple):
@@ -44,7 +46,15 @@ class Rules(NamedTuple):
 
 
 class Review:
-    def __init__(self, line: Line, workspace: Workspace, rules: Rules, *, is_ours: bool) -> None:
+    def __init__(
+        self,
+        line: Line,
+        workspace: Workspace,
+        rules: Rules,
+        env: Mapping[str, str],
+        *,
+        is_ours: bool,
+    ) -> None:
         """Only with our own `bash` is it known where a line runs, and what its names stand for."""
         self.tier: Tier = "read_only"
         self.reason = "it only reads"
@@ -54,7 +64,7 @@ class Review:
         """Why the sandbox is not the place for it."""
         self._line, self._workspace, self._rules, self._is_ours = line, workspace, rules, is_ours
         self._accesses: dict[tuple[str, bool], Access] = {}
-        self._changes_things = False
+        self._env, self._changes_things = env, False
         if self.denial:
             return
         doubt = line.doubt or ("" if is_ours or line.steps else "it has no command")
@@ -72,19 +82,15 @@ class Review:
 
     @cached_property
     def _git(self) -> Git:
-        return Git(
-            os.pathsep.join(_folders_on_path(os.environ.get("PATH"), self._workspace.root)[1])
-        )
+        return Git(self._env, self._workspace.root)
 
     @cached_property
     def _impostor(self) -> str:
         """A program that the workspace supplies, as an active virtual environment can."""
-        inside, _ = _folders_on_path(os.environ.get("PATH"), self._workspace.root)
-        for step in (*self._line.steps, *self._line.wrappers) if inside else ():
-            places = (os.path.join(step.folder, folder, step.program) for folder in inside)
-            if any(map(os.path.isfile, places)) and (
-                step in self._line.wrappers or self._reading(step)
-            ):
+        workspace, wrappers = self._workspace, self._line.wrappers
+        for step in (*self._line.steps, *wrappers):
+            path = next(programs_called(step.program, self._env, step.folder), None)
+            if path and is_from(workspace.root, path) and (step in wrappers or self._reading(step)):
                 return step.program
         return ""
 
@@ -140,10 +146,12 @@ class Review:
             if access.denial and (reading or is_reading_program(step.program)):
                 self.denial = self.denial or reason
                 return
-            self._raise("external", reason)
-            # Nearly every search of a whole project meets git's config, which the sandbox hides.
-            if not (by_search and "/.git/" in path):
+            # Nearly every search of a whole project meets a secret file, which the sandbox hides.
+            if by_search and access.is_secret:
+                reason += _SEARCH_ADVICE
+            else:
                 self.hazard = self.hazard or reason
+            self._raise("external", reason)
             guarded = access.denial or access.is_secret
             if not (access.permitted or exact or (patterns and not guarded)):
                 self.needs.append(Need(reason, step=None if guarded else step))
@@ -181,12 +189,18 @@ class Review:
             if (access := self._access(path)).denial or access.risk:
                 yield path, access, False
             if reading.search and os.path.isdir(path) and not access.denial:
-                below = descend(os.path.realpath(path), reading.search, self._line.files)
-                for file, is_link in below:
-                    if not (is_link or self._rules.is_hidden(file)):
-                        continue
-                    if (access := self._access(file)).denial or access.risk:
-                        yield file, access, True
+                yield from self._searched(os.path.realpath(path), reading.search)
+
+    def _searched(self, folder: str, search: Search) -> Iterator[tuple[str, Access, bool]]:
+        try:
+            for file, is_link in descend(folder, search, self._line.searched):
+                if not (is_link or self._rules.is_hidden(file)):
+                    continue
+                if (access := self._access(file)).denial or access.risk:
+                    yield file, access, True
+        except Unclear as unclear:  # the line is understood, so the sandbox may still have it
+            self._raise("external", reason := f"its search can't be checked: {unclear}")
+            self.needs.append(Need(reason))
 
     def _named(self, step: Step) -> Iterator[tuple[str, Access, bool]]:
         """For any other command: the arguments that look like paths which need care."""
@@ -212,7 +226,7 @@ class Review:
                     yield path, access._replace(risk=access.risk.replace("reads", "names")), False
                 elif not self.hazard and not re.search(r"\s", given):
                     access = self._access(path, True)
-                    if access.denial or access.risk:
+                    if access.denial or (access.risk and not access.is_program):
                         self.hazard = (
                             f"it names a path that the sandbox can't write ({_shown(given)})"
                         )
@@ -239,18 +253,6 @@ def _in_scope(line: Line, rules: Rules) -> bool:
         return True
     fit = all(any(allows(pattern, step) for pattern in rules.scope) for step in line.steps)
     return fit and not (line.reads or line.writes or line.shows_environment)
-
-
-@lru_cache(maxsize=8)
-def _folders_on_path(path: str | None, root: str) -> tuple[list[str], list[str]]:
-    """Those that the workspace may supply, and the others."""
-    folders = (path or os.defpath).split(os.pathsep)
-    inside = [
-        folder
-        for folder in folders
-        if not os.path.isabs(folder) or relative_to(os.path.realpath(folder), root) is not None
-    ]
-    return inside, [folder for folder in folders if folder not in inside]
 
 
 def _shown(text: str) -> str:

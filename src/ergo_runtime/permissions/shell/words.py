@@ -56,7 +56,8 @@ def expand(word: str, folder: str, variables: Mapping[str, str], files: Budget) 
         return [UNKNOWN]
     arguments: list[str] = []
     for each in _braces(word):
-        each = VARIABLE.sub(lambda found: _value(variables.get(found[1], "")), _tilde(each))
+        each = _tilde(each, variables["HOME"])
+        each = VARIABLE.sub(lambda found: _value(variables.get(found[1], "")), each)
         if UNKNOWN not in each and _GLOB.search(each):
             matches = sorted(_glob(each, folder, files))
             arguments += map(Match, matches)
@@ -96,9 +97,9 @@ def _braces(word: str) -> list[str]:
     return words
 
 
-def _tilde(word: str) -> str:
-    if word == "~" or word.startswith("~/"):
-        return os.path.expanduser("~").translate(_HIDE) + word[1:]
+def _tilde(word: str, home: str) -> str:
+    if home and (word == "~" or word.startswith("~/")):
+        return home.translate(_HIDE) + word[1:]
     return UNKNOWN if re.match(r"~|\w+\+?=(?:.*:)?~", word, re.DOTALL) else word
 
 

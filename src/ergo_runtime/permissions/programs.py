@@ -1,0 +1,89 @@
+"""The places in a workspace whose content would run outside the sandbox, with nobody asked."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import cached_property
+
+from .rules import relative_to
+from .sandbox import git
+from .sandbox.paths import above, within
+
+_MODULE = re.compile(r"(\w+)(/\w+)?\.(?:pyc?|(?:[\w-]+\.)?so)")
+
+
+class Programs:
+    """Each fact is looked up once, before the first write that it bears on."""
+
+    def __init__(self, root: str, env: Mapping[str, str]) -> None:
+        self._root, self._env = root, env
+        self._hooks: dict[str, set[str]] = {}
+
+    def holds(self, path: str) -> bool:
+        """For a file tool. The sandbox finds the hooks by its own walk."""
+        if relative_to(path, self._root) is None:
+            return False
+        guarded = self._hooks_above(os.path.dirname(path)) | self._places
+        return within(path.lower(), guarded) or self.is_new_module(path)
+
+    def is_new_module(self, path: str) -> bool:
+        """Whether it would answer an import of Ergo's own, if only an optional one."""
+        for folder, names in self._import_path.items():
+            found = _MODULE.fullmatch(relative_to(path, folder) or "")
+            if found and (found[1] if found[2] else found[0]) not in names:
+                return True
+        return False
+
+    @cached_property
+    def _places(self) -> set[str]:
+        return self._inside(*places_of_programs(self._root, self._env))
+
+    @cached_property
+    def _import_path(self) -> dict[str, list[str]]:
+        listings: dict[str, list[str]] = {}
+        for folder in map(os.path.realpath, sys.path):
+            if relative_to(folder, self._root) is not None:
+                with suppress(OSError):
+                    listings[folder] = os.listdir(folder)
+        return listings
+
+    def _hooks_above(self, folder: str) -> set[str]:
+        """What the repositories at and above this folder name as hooks or further settings."""
+        if folder not in self._hooks:
+            hooks: set[str] = set()
+            for tree in (folder, *above(folder)):
+                hooks |= self._inside(*git.trusted_in(tree, self._env))
+            self._hooks[folder] = hooks
+        return self._hooks[folder]
+
+    def _inside(self, *places: str) -> set[str]:
+        return {real.lower() for real in _below(self._root, *places)}
+
+
+def places_of_programs(root: str, env: Mapping[str, str]) -> list[str]:
+    """Where programs and libraries are looked for, git's own settings, and Ergo's Python."""
+    searched = (env.get(name, "").split(os.pathsep) for name in ("PATH", "LD_LIBRARY_PATH"))
+    places = [os.path.join(root, folder) for folders in searched for folder in folders]
+    places += (*git.personal_configs(env), sys.prefix, sys.base_prefix, *_loaded_modules(root))
+    places += (folder for folder in sys.path if folder.endswith("-packages"))
+    return [os.path.abspath(place) for place in places if _below(root, place)]
+
+
+def _below(root: str, *places: str) -> list[str]:
+    return [real for real in map(os.path.realpath, places) if relative_to(real, root)]
+
+
+def _loaded_modules(root: str) -> Iterator[str]:
+    """Ergo itself and a project's tools, if they are here. A package counts whole."""
+    is_here: dict[str, bool] = {}
+    for name, module in sys.modules.copy().items():
+        if "." in name or not (spec := getattr(module, "__dict__", {}).get("__spec__")):
+            continue
+        files = (spec.origin, spec.cached) if spec.has_location else ()
+        for place in filter(None, spec.submodule_search_locations or files):
+            if (folder := os.path.dirname(place)) not in is_here:
+                is_here[folder] = relative_to(os.path.realpath(folder), root) is not None
+            if is_here[folder]:
+                yield place
