@@ -8,12 +8,12 @@ import msgspec
 
 from ergo_runtime import __version__
 from ergo_runtime.errors import InputError, StoreError
-from ergo_runtime.messages import UserMessage, text_of
-from ergo_runtime.sessions import entries
 from ergo_runtime.sessions.file_store import FileStore, recency
+from ergo_runtime.sessions.manage import last_activity, name_of
 from ergo_runtime.sessions.session import Session
 from ergo_runtime.sessions.store import Log
 
+from .branches import prompt_of
 from .files import replace_file
 
 _PROMPT_LENGTH = 200
@@ -73,15 +73,14 @@ def summary_of(log: Log) -> SessionSummary:
 
 
 def _row(log: Log, stamp: tuple[int, int, int]) -> _Row:
-    from ergo_runtime.sessions.manage import last_activity, name_of
-
     header, session = log.header, Session(log)
     order = recency(header, last_activity(log))
+    prompt = next(filter(None, map(prompt_of, log.entries)), "")
     without_run = "imported" if header.imported else "empty"
     summary = SessionSummary(
         id=header.id,
         name=name_of(log.entries),
-        prompt=" ".join(_first_prompt(log)[: _PROMPT_LENGTH * 4].split())[:_PROMPT_LENGTH],
+        prompt=" ".join(prompt[: _PROMPT_LENGTH * 4].split())[:_PROMPT_LENGTH],
         cwd=header.cwd,
         agent=session.main.name,
         status=session.outcome.status if session.run_id else without_run,
@@ -91,14 +90,3 @@ def _row(log: Log, stamp: tuple[int, int, int]) -> _Row:
         parent=header.parent,
     )
     return _Row(stamp, order, summary)
-
-
-def _first_prompt(log: Log) -> str:
-    for entry in log.entries:
-        match entry:
-            case (
-                entries.RunStarted(prompt=prompt)
-                | entries.MessageAdded(message=UserMessage() as prompt)
-            ):
-                return text_of(prompt)
-    return ""

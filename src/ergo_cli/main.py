@@ -38,6 +38,7 @@ COMMANDS = {
     "answer": ("approvals", "Steer"),
     "resume": ("approvals", "Steer"),
     "undo": ("undo", "Steer"),
+    "sessions": ("sessions", "Steer"),
 }
 
 

@@ -1,0 +1,1 @@
+"""Sessions in other forms: transcripts to read, and files to move between programs."""
