@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from ergo_cli.chat.mentions import FileIndex
 from ergo_runtime.permissions.workspace import Workspace
 
+from ..core.kit import write_agent
 from ..core.model_server import CHAT, HEAD, HOLD, chunk
 from .models import calls, says
 from .test_terminal import terminal
@@ -101,3 +102,20 @@ def test_files_complete_by_name_or_by_letters_and_obey_gitignore(tmp_path):
         return [await index.matching(typed) for typed in ("MAIN", "sdmn", "^]\\")]
 
     assert asyncio.run(main()) == [["src/main.py", "src/domain.py"], ["src/domain.py"], []]
+
+
+def test_what_a_python_tool_prints_stays_text(ergo, model):
+    (ergo.cwd / "pyproject.toml").write_text('[tool.ergo]\nroot = "."\ntools = "noisy:TOOLS"\n')
+    (ergo.cwd / "noisy.py").write_text(
+        "from ergo_runtime import tool\n"
+        "@tool(tier='read_only')\n"
+        "def shout() -> None:\n"
+        "    'Shout.'\n"
+        "    print('\\x1b]0;owned')\n"
+        "TOOLS = [shout]\n"
+    )
+    write_agent(ergo.cwd, "agent", tools="shout")
+    model.will(calls("shout"), says())
+    with chat(ergo, "Go.", "--trust") as screen:
+        screen.wait_for("\\x1b]0;owned")
+        assert b"\x1b]" not in screen.raw

@@ -128,8 +128,7 @@ def test_every_answer_of_a_run_with_follow_ups_reaches_the_pipe(ergo, model):
     assert done.stdout == "One.\nTwo.\n" and "read your message: And then?" in done.stderr
     prepare()
     with terminal(ergo, "run", "Go.", "-c", stdout=subprocess.PIPE) as screen:
-        with screen.process.stdout as pipe:
-            assert pipe.read() == b"One.\nTwo.\n"
+        assert screen.process.communicate(timeout=30)[0] == b"One.\nTwo.\n"
     prepare()
     with terminal(ergo, "run", "Go.", "-c") as screen:
         for text in ("One.", "> And then?", "Two."):

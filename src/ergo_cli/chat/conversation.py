@@ -49,7 +49,8 @@ class Conversation:
         self.outcome = self.next_model = ""
         """The status of the session's last run, and the entry agent's model for the next."""
         self.tokens, self.window = 0, 0
-        self.cost: float | None = 0.0
+        self.cost, self.unpriced = 0.0, False
+        """What is known of the cost, and whether any of it is not."""
         self.running_model = self.running_mode = ""
         """Of the run that is going, which may be a recorded one or have fallen back."""
 
@@ -111,8 +112,8 @@ class Conversation:
 
     async def take_stock(self) -> None:
         """From the log, which also has the summaries and the requests that broke off."""
-        self.tokens, self.window, self.cost, self.outcome = 0, 0, 0.0, ""
-        self.running_model = self.running_mode = ""
+        self.tokens, self.window, self.cost, self.unpriced = 0, 0, 0.0, False
+        self.running_model = self.running_mode = self.outcome = ""
         with suppress(ErgoError):  # the next prompt will say what is wrong
             self.next_model = find_profile(self.agent, self.host.roots)[1].route(self.model) or ""
             self.window = context_window(self.runtime, self.next_model) or 0
@@ -127,4 +128,5 @@ class Conversation:
                 self.tokens = (await context_use(self.runtime, self.session))[0]
 
     def _charge(self, cost: float | None) -> None:
-        self.cost = None if self.cost is None or cost is None else self.cost + cost
+        self.cost += cost or 0
+        self.unpriced |= cost is None

@@ -245,6 +245,9 @@ class Screen:
         def waiting() -> AnyFormattedText:
             return [("class:quiet", "\n".join(self.listener.waiting_lines()))]
 
+        def crowded() -> bool:
+            return bool(self._changing.value) or not self.scene.spaced
+
         def text(source: AnyFormattedText) -> Window:
             return Window(FormattedTextControl(source), dont_extend_height=True)
 
@@ -256,7 +259,8 @@ class Screen:
             ConditionalContainer(
                 text(waiting), Condition(lambda: bool(self.listener.waiting_lines())) & ~answering
             ),
-            ConditionalContainer(HSplit([Window(height=1), editor]), ~answering),
+            ConditionalContainer(Window(height=1), Condition(crowded) & ~answering),
+            ConditionalContainer(editor, ~answering),
             ConditionalContainer(answer, answering),
             search,
             CompletionsMenu(max_height=8),

@@ -15,7 +15,7 @@ def status_line(talk: Conversation, hint: str, columns: int) -> StyleAndTextTupl
     facts = [
         (f"{mode}, plan first" if talk.planning else mode, talk.planning or mode != "default"),
         (f"context {use}", bool(talk.window) and share > _NEARLY_FULL),
-        (money(talk.cost) if talk.cost != 0 else "$0", False),
+        (_cost(talk), False),
     ]
     room = columns - 3 - sum(len(text) + 3 for text, _ in facts)
     model, agent = talk.running_model or talk.next_model or "no model", talk.agent
@@ -31,6 +31,12 @@ def status_line(talk: Conversation, hint: str, columns: int) -> StyleAndTextTupl
         line += [("class:quiet", " · " if line else "  ")]
         line += [("class:alert" if alert else "class:quiet", text)]
     return line
+
+
+def _cost(talk: Conversation) -> str:
+    if not talk.cost:
+        return money(None) if talk.unpriced else "$0"
+    return f"over ${talk.cost:,.4f}" if talk.unpriced else money(talk.cost)
 
 
 def _count(tokens: int) -> str:

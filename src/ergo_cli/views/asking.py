@@ -56,10 +56,12 @@ async def decide(approval: Approval, dialog: Dialog) -> Decision | None:
 
 def _put_request(approval: Approval, dialog: Dialog) -> None:
     columns, lines = dialog.size()
-    rows = list(fitted(request_rows(approval), columns))
+    title, *rest = request_rows(approval)
+    body = list(fitted(rest, columns))
+    rows = [*fitted([title], columns), *body]
     if len(rows) > lines - 4:  # the part that matters may be off the screen
         warning = f"That is {len(rows):,} lines, so scroll up before you answer. It began:"
-        rows += [Row("", warning, "bold red"), *rows[:3]]
+        rows += [Row("", warning, "bold red"), *body[:3]]
     dialog.put(rows)
 
 

@@ -12,7 +12,7 @@ from rich.text import Text
 from ergo_runtime import events
 from ergo_runtime.messages import ToolCall
 from ergo_runtime.sessions.session import PLAN_TOOL
-from ergo_runtime.text import printable
+from ergo_runtime.text import excerpt, printable
 
 from . import wording
 from .agent_tree import AgentTree
@@ -22,6 +22,7 @@ from .requests import diff_rows
 
 _DIFF_LINES = 60
 _OUTPUT_LINES = 4
+_PROMPT_LINES = 20
 _TODO_LINES = 6
 _THOUGHT = Style(dim=True, italic=True)
 
@@ -41,7 +42,7 @@ class Scene:
         """Each thread's, with the latest to change last."""
         self._asked_diffs: set[str] = set()
         self._finished: list[RenderableType] = []
-        self._gap = True
+        self.spaced = True
         """Whether the last finished line is empty."""
 
     def show(self, event: events.Event) -> None:
@@ -95,21 +96,24 @@ class Scene:
 
     def add(self, *lines: RenderableType) -> None:
         self._finished += lines
-        self._gap = False
+        self.spaced = False
 
     def gap(self) -> None:
-        if not self._gap:
+        if not self.spaced:
             self.add("")
-            self._gap = True
+            self.spaced = True
 
     def say(self, text: str, style: str = "") -> None:
         self.add(Text(printable(text), style))
 
     def add_prompt(self, text: str) -> None:
-        lines = printable(text.strip()[:20_000], keep_direction=True).expandtabs(4).split("\n")
-        rows = [Row("  " if n else "> ", line, "bold cyan", True) for n, line in enumerate(lines)]
+        lines = text.strip().replace("\r\n", "\n").split("\n")
+        rows = [
+            Row("  " if number else "> ", _as_typed(line), "bold cyan", prose=True)
+            for number, line in enumerate(lines[:_PROMPT_LINES])
+        ]
         self.gap()
-        self.add(self.drawn(_cut(rows, 20)))
+        self.add(self.drawn([*rows, *_more(len(lines) - _PROMPT_LINES)]))
         self.gap()
 
     def add_markdown(self, text: str, style: Style | None = None) -> None:
@@ -185,12 +189,15 @@ class Scene:
             self.add(self.drawn([Row(indent, wording.failure_summary(result), "dim", prose=True)]))
         if isinstance(diff := details.get("diff"), str) and diff not in self._asked_diffs and diff:
             rows = list(fitted(diff_rows(diff), self._console.width))
-            self.add(self.drawn(_cut(rows, _DIFF_LINES)))
+            self.add(self.drawn([*rows[:_DIFF_LINES], *_more(len(rows) - _DIFF_LINES)]))
 
 
-def _cut(rows: list[Row], limit: int) -> list[Row]:
-    more = [Row("    ", f"… {len(rows) - limit:,} more lines", "dim")] if len(rows) > limit else []
-    return [*rows[:limit], *more]
+def _as_typed(line: str) -> str:
+    return printable(excerpt(line, 2000), keep_direction=True).expandtabs(4)
+
+
+def _more(lines: int) -> list[Row]:
+    return [Row("    ", f"… {lines:,} more lines", "dim")] if lines > 0 else []
 
 
 def _todo_lines(todos: Todos, limit: int) -> list[Text]:

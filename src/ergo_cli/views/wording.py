@@ -73,7 +73,8 @@ def compaction_notice(event: events.Compacted) -> str:
 
 
 def todos_of(result: ToolResult) -> list[dict[str, Any]] | None:
-    return (result.details or {}).get("todos")
+    ours = result.tool_name in ("todo", "propose_plan")
+    return (result.details or {}).get("todos") if ours else None
 
 
 def todo_count(todos: Sequence[Mapping[str, Any]]) -> str:
