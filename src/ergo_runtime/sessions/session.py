@@ -237,8 +237,7 @@ class Session:
         self._end_branch()
         self.run_id, self.allowed, self.planning = "", (), False
         vars(self).pop("spec", None)
-        self.main.saved_outputs.clear()
-        self.main.seen_files.clear()
+        self.main.saved_outputs, self.main.seen_files, self.main.todos = set(), {}, []
 
     def _tell_of(self, undone: entries.Undone) -> None:
         if not undone.paths:
