@@ -139,6 +139,7 @@ def test_a_wrong_id_or_command_changes_nothing(ergo, model):
 
 def test_a4_always_allows_a_rule_and_no_more(ergo, model):
     request = pause(ergo, model, calls("bash", command="touch a"))
+    assert waiting(ergo)["rules"][0] in ergo("approvals").stdout
     model.will(calls("bash", command="touch a"), calls("bash", command="rm a"))
     ergo("approve", request, "--always", code=3)
     assert waiting(ergo)["arguments"] == {"command": "rm a"}

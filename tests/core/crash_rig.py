@@ -15,12 +15,11 @@ import subprocess
 import sys
 import traceback
 from collections import Counter
-from itertools import count
 from pathlib import Path
 
 import msgspec
 
-from ergo_runtime import Decision, FileStore, Policy, Question, Runtime, ToolContext, consent, tool
+from ergo_runtime import Decision, FileStore, Policy, Question, Runtime, ToolContext, tool
 from ergo_runtime.messages import (
     AssistantMessage,
     ToolCall,
@@ -29,6 +28,7 @@ from ergo_runtime.messages import (
     UserMessage,
     text_of,
 )
+from ergo_runtime.permissions.gate import Verdict
 from ergo_runtime.sessions import entries
 from ergo_runtime.sessions.session import Session
 from ergo_runtime.testing import ScriptedModel, call
@@ -180,7 +180,7 @@ class Life:
         return Store("../log")
 
     def wrap(self):
-        run_tool, popen, judge = Tool.call, subprocess.Popen.__init__, consent._judge
+        run_tool, popen, amend = Tool.call, subprocess.Popen.__init__, Verdict._replace
 
         async def call_tool(tool, arguments, context):
             if tool.tier != "read_only":
@@ -194,13 +194,12 @@ class Life:
             # With the pipe, so that the user waits for a command that outlives its run.
             popen(process, *arguments, pass_fds=(*pass_fds, self.report), **settings)
 
-        def never_ask(step):
-            verdict = judge(step)
-            return verdict._replace(action="run") if "crash" in verdict.reason else verdict
+        def unless_for_a_crash(verdict, **changes):
+            return verdict if "crash" in changes.get("reason", "") else amend(verdict, **changes)
 
         Tool.call, subprocess.Popen.__init__ = call_tool, start_process
         if self.guard == "question":
-            consent._judge = never_ask
+            Verdict._replace = unless_for_a_crash
 
     async def live(self, session, decisions, attached):
         async def approver(approval):
@@ -264,12 +263,11 @@ def trial(folder, kills, attached, guard=None):
     for name in ("a.txt", "b.txt"):
         Path(name).write_text("END\n")
     store, reports, sent, kills = FileStore("../log"), [], False, [*kills, 10**9]
-    for life in count():
+    for _ in range(40):
         log = next((at_once(store.read(header.id)) for header, _ in store.recent()), None)
         session = log and Session(log)
         if session and session.outcome.status not in ("running", "paused"):
             return reports, audit(session, log, reports, at_once(store.inbox(session.id)))
-        assert life < 40, "the run makes no headway"
         waiting = session.approvals if session else []
         if waiting and not sent:
             sent, runtime = True, Runtime("../root", store=store)
@@ -279,6 +277,7 @@ def trial(folder, kills, attached, guard=None):
         reports += (said := fork_life(kills[0], guard, session and session.id, decisions, attached))
         kills[0] -= sum(words[0] == "point" for words in said)
         kills = kills[kills[0] < 0 :]
+    raise AssertionError("The run makes no headway.")
 
 
 def audit(session, log, reports, inbox):

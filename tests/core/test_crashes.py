@@ -29,5 +29,5 @@ def test_a1_a3_a_killed_run_goes_on_with_no_effect_lost_or_doubled(tmp_path):
 
 @pytest.mark.parametrize("guard", ["record", "question"])
 def test_a3_without_either_guard_an_effect_is_doubled(tmp_path, guard):
-    *_, faults = crash_trials(tmp_path, "0:24:6", without=[guard])
+    *_, faults = crash_trials(tmp_path, "0:24:3", without=[guard])
     assert any("doubled" in fault for fault in faults)
