@@ -32,7 +32,7 @@ header, summary, .note { color: var(--dim); font-size: .85rem }
 summary { cursor: pointer }
 summary b, header b { color: var(--ink) }
 .seq { float: right; margin-left: 1rem; color: var(--dim) }
-.user { background: var(--well); border-left: 3px solid var(--mark); padding: .5rem 0 .5rem .8rem }
+.user { background: var(--well); border-left: 3px solid var(--mark); padding: .5rem .8rem }
 .user > div { white-space: pre-wrap }
 .call, .delegate { border-left: 2px solid var(--line); padding-left: .8rem }
 .delegate { border-color: var(--mark) }

@@ -97,7 +97,8 @@ class _Writer:
         key, notes = digest(record), before.notes
         if isinstance(entry, entries.Undone) and entry.paths:
             notes += (entry,)
-        due = () if calls and not isinstance(message, AssistantMessage) else notes
+        waiting = calls and not isinstance(message, AssistantMessage)
+        due = () if waiting and entry is not self._log.entries[-1] else notes
         told = [(note.seq, _note(undo_note(note))) for note in due]
         own = [(entry.seq, fields) for fields in self._native(entry, message, when)]
         group: list[Json] = []

@@ -14,7 +14,7 @@ from ergo_runtime.messages import (
     text_of,
 )
 from ergo_runtime.sessions import entries
-from ergo_runtime.sessions.session import undo_note
+from ergo_runtime.sessions.session import Session, undo_note
 from ergo_runtime.sessions.store import Log
 
 _MAX_DEPTH = 32
@@ -34,6 +34,7 @@ class Item(Record):
 
 
 def transcript(log: Log, head: int) -> list[Item]:
+    Session(log, head)  # raises for a damaged branch
     reader = _Reader()
     for entry in entries.branch(log.entries, head):
         reader.take(entry)
