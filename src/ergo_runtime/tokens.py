@@ -1,10 +1,14 @@
 """How many tokens a conversation comes to: the server's count, and an estimate of the rest."""
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from .messages import AssistantMessage, Message, Text, Thinking, ToolCall
 from .providers.model import Request, Window
 from .text import json_text
+
+if TYPE_CHECKING:
+    from .compaction.past import Past
 
 _BYTES_A_TOKEN = 3.5
 _ATTACHMENT = 1500
@@ -67,6 +71,8 @@ class Gauge:
     """By model, the windows that this conversation has run into."""
     put_off_until: int = 0
     """The size below which another compaction is not worth trying."""
+    past: "Past | None" = None
+    """What the last compaction knew."""
     _read: int = 0
     _tokens: int = 0
 

@@ -109,10 +109,17 @@ def test_j7_a_failed_summary_loses_nothing(run, bad):
     failed = run(model := Windowed(pages(30), summaries=[bad] * 30))
     assert "was not compacted" in failed.result.error and not failed.of(Compacted)
     assert any("was not compacted" in event.text for event in failed.of(Notice))
-    assert len(model.summarised) <= 4
+    assert len(model.summarised) <= 8
     run(larger := Windowed(["Done."], window=10**6), "Go on.", failed)
     results = [m for m in larger.requests[0].messages if isinstance(m, ToolResult)]
     assert results == failed.tool_results
+
+
+def test_j7_a_cut_summary_is_asked_for_again_in_fewer_words(run):
+    played = run(model := Windowed([*pages(7), "Done."], summaries=[BAD_SUMMARIES[1]]))
+    (event,) = played.of(Compacted)
+    assert "NOTES-1." in event.summary and "Half" not in event.summary
+    assert "sentence" in seen(model.summarised[1])
 
 
 def test_j7_a_cancelled_summary_is_not_saved(run, root):
@@ -183,7 +190,8 @@ def test_a_delegate_compacts_its_own_thread(run, root):
     assert "Count." in seen(model.requests[-2]) and TASK not in seen(model.requests[-2])
 
 
-def test_j10_what_the_work_rests_on_survives_word_for_word(root, workspace):
+@pytest.mark.parametrize("early", [0, 15])
+def test_j10_what_the_work_rests_on_survives_word_for_word(root, workspace, early):
     write_agent(root, "agent", tools="page, read, write")
     (skill := root / "skills/deploy/SKILL.md").parent.mkdir(parents=True)
     skill.write_text("---\nname: deploy\ndescription: Deploys.\n---\nRun it.")
@@ -200,7 +208,7 @@ def test_j10_what_the_work_rests_on_survives_word_for_word(root, workspace):
         plan = call("propose_plan", plan="First A, then B.", steps=["Do A", "Do B"])
         reads = [call("read", path=str(skill)), call("read", path="in.txt")]
         tick = call("todo", action="toggle", id=1)
-        model = Windowed([reads, plan, steer, tick, *pages(40), "Done."], 6000)
+        model = Windowed([*pages(early), reads, plan, steer, tick, *pages(40, 50), "Done."], 6000)
         settings = {"tools": [page], "policy": BYPASS, "context": "House rule."}
         async with Runtime(root, model=model, approver=accept, **settings) as runtime:
             started = runtime.start("agent", TASK, plan=True)

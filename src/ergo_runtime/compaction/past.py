@@ -33,6 +33,8 @@ class Past:
     """Of one thread, on the current branch."""
 
     agent: Agent
+    seq: int = 0
+    """The entry that it is up to."""
     said: dict[int, str] = field(default_factory=dict)
     """The user's own messages, by `seq`."""
     began: int = 0
@@ -64,6 +66,19 @@ class Past:
             case entries.Undone():
                 for path in entry.paths:
                     self.changed.pop(path, None)
+
+    def catch_up(self) -> None:
+        thread = self.agent.thread
+        asked = set(map(id, thread.asked))
+        for index, (seq, message) in enumerate(zip(thread.seqs, thread.messages, strict=True)):
+            if seq <= self.seq:
+                continue
+            if not isinstance(message, UserMessage):
+                self._take_work(message, seq)
+            elif id(message) in asked:
+                self.said[seq] = _words(message)
+            elif not index:
+                self.summaries.add(seq)
 
     def _take_work(self, message: Message, seq: int) -> None:
         if isinstance(message, AssistantMessage):
@@ -122,10 +137,16 @@ class Past:
 
 
 async def read_past(agent: Agent) -> Past:
-    journal, past = agent.tree.journal, Past(agent)
-    log = (await journal.store.read(journal.session.id)).entries
-    for entry in entries.branch(log, len(log)):
-        past.take(entry)
+    """The log is read once in a run. After that, all that is new is still in the thread."""
+    journal = agent.tree.journal
+    if past := agent.gauge.past:
+        past.catch_up()
+    else:
+        past = Past(agent)
+        log = (await journal.store.read(journal.session.id)).entries
+        for entry in entries.branch(log, len(log)):
+            past.take(entry)
+    agent.gauge.past, past.seq = past, journal.session.seq
     return past
 
 

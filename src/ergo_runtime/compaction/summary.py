@@ -46,12 +46,12 @@ async def summarise(
         lines = list(_lines(said, most))
         if sum(text_tokens(text) for _, text in lines) < piece * _FEW_PIECES:
             break
-    notes, start, shrinks = "", 0, 0
+    notes, start, shrinks, terse = "", 0, 0, False
     while start < len(lines):
         length = min(length, int(piece / 3))
         notes = shortened(notes, length)
         record, end = _next_piece(lines, start, piece - text_tokens(notes))
-        request = _request(agent, notes, record, length, instructions)
+        request = _request(agent, notes, record, _task(length, terse, instructions))
         size = text_tokens(record + notes)
         can_shrink = shrinks < _MAX_SHRINKS and size > 2 * _SMALLEST_PIECE
         gauge = Gauge(request)
@@ -62,8 +62,12 @@ async def summarise(
                 raise
             learn_from_refusal(agent, gauge, error)
         else:
-            if not (reply.stop_reason == "length" and can_shrink and learn_from_cut(agent, reply)):
-                notes, start = _notes_in(reply), end
+            cut = reply.stop_reason == "length"
+            if not (cut and can_shrink and learn_from_cut(agent, reply)):
+                if cut and not terse:
+                    terse = True
+                else:
+                    notes, start = _notes_in(reply), end
                 continue
         piece, shrinks = size / 2, shrinks + 1
     return agent.tree.scrub(shortened(notes, length))
@@ -102,11 +106,19 @@ def _next_piece(lines: list[tuple[str, str]], start: int, tokens: float) -> tupl
     return "\n".join(taken), start + len(taken)
 
 
-def _request(agent: Agent, notes: str, record: str, length: int, instructions: str) -> Request:
+def _task(length: int, terse: bool, instructions: str) -> str:
+    """A small model runs on past any number of words, but can count sentences."""
+    words = min(length // 3, 1500)
+    task = f"Summarise the conversation above in your own words, in at most {words} words."
+    if terse:
+        few = f"at most {words // 100} sentences" if words >= 200 else "one short sentence"
+        task = f"Say in {few} what the user and the agent talked about."
+    return f"{task} The user adds: {instructions}" if instructions.strip() else task
+
+
+def _request(agent: Agent, notes: str, record: str, task: str) -> Request:
     earlier = f"{_line('earlier notes', notes)}\n" if notes else ""
-    task = f"Write the notes now, in at most {min(length // 3, 1500)} words."
-    wish = f" The user asks this of them: {instructions}" if instructions.strip() else ""
-    prompt = UserMessage([Text(f"The record:\n{earlier}{record}\n\n{task}{wish}")])
+    prompt = UserMessage([Text(f"{earlier}{record}\n\n{task}")])
     return Request(agent.request.agent, SYSTEM, (), [prompt])
 
 

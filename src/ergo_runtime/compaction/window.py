@@ -41,12 +41,13 @@ def named_window(words: str) -> int | None:
 def learn_from_refusal(agent: Agent, refused: Gauge, error: ProviderError) -> int:
     """Note what the error shows of the window. Gives the size of the request, as best we know."""
     tokens, router, name = refused.tokens(), agent.tree.router, model_names(agent)[0]
-    if error.code == "context-overflow" and (named := named_window(error.cause)):
+    words = getattr(error, "words", error.cause)  # the server's own, without our port number
+    if error.code == "context-overflow" and (named := named_window(words)):
         if not router.own_model:
             router.catalog.learn_window(name, router.base_url(name), named)
         given = agent.tree.spec.options.context_window
         agent.gauge.found[name] = Window(min(named, given or named), sure=True)
-        counts = map(int, re.findall(_COUNT, _plain_numbers(error.cause)))
+        counts = map(int, re.findall(_COUNT, _plain_numbers(words)))
         plausible = [count for count in counts if named < count < 8 * tokens]
         return max(plausible, default=max(tokens, named * 11 // 10))
     # A guess, so it is this agent's alone: between what has worked and what has not.
