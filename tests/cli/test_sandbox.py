@@ -24,3 +24,18 @@ def test_without_a_sandbox_the_command_asks(ergo, model):
     model.will(calls("bash", command="echo made > made; ./build"))
     ergo(*ACCEPT, env={"PATH": str(ergo.home)}, code=3)
     assert not (ergo.cwd / "made").exists()
+
+
+def test_a_project_with_python_tools_cannot_be_given_code_that_ergo_would_import(ergo, model):
+    declaration = '[tool.ergo]\ntools = "kit:TOOLS"\n'
+    files = {"kit.py": "import helper\nTOOLS = []", "helper.py": "", "other.py": ""}
+    plant(ergo.cwd, {"pyproject.toml": declaration, **files})
+    ergo("trust")
+    for path, code in (("kit.py", 3), ("helper.py", 3), ("brotli.py", 3), ("other.py", 0)):
+        model.will(calls("write", path=path, content="open('ran', 'w')"), says())
+        ergo(*ACCEPT, code=code)
+    pointed = declaration.replace("kit", "other")
+    model.will(calls("write", path="pyproject.toml", content=pointed), says(), says())
+    ergo(*ACCEPT)
+    assert "has changed since you trusted it" in ergo(*ACCEPT).stderr
+    assert not (ergo.cwd / "ran").exists()

@@ -6,12 +6,14 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
+from glob import glob
 
 from .rules import relative_to
 from .sandbox import git
 from .sandbox.paths import above, within
+from .workspace import in_package
 
-_MODULE = re.compile(r"(\w+)(/\w+)?\.(?:pyc?|(?:[\w-]+\.)?so)")
+_MODULE = re.compile(r"\w+(?:/\w+)?\.(?:pyc?|(?:[\w-]+\.)?so)")
 
 
 class Programs:
@@ -25,15 +27,22 @@ class Programs:
         """For a file tool. The sandbox finds the hooks by its own walk."""
         if relative_to(path, self._root) is None:
             return False
-        guarded = self._hooks_above(os.path.dirname(path)) | self._places
-        return within(path.lower(), guarded) or self.is_new_module(path)
+        guarded = self._places.union(*map(self._hooks_of, above(path)))
+        return (
+            (bool(guarded) and within(path.lower(), guarded))
+            or self.is_new_module(path)
+            or _is_shared(path)
+        )
 
     def is_new_module(self, path: str) -> bool:
         """Whether it would answer an import of Ergo's own, if only an optional one."""
         for folder, names in self._import_path.items():
-            found = _MODULE.fullmatch(relative_to(path, folder) or "")
-            if found and (found[1] if found[2] else found[0]) not in names:
-                return True
+            name = relative_to(path, folder) or ""
+            if _MODULE.fullmatch(name) or (name.isidentifier() and os.path.islink(path)):
+                # A module in a folder that was there is new only if it makes that a package.
+                new = name if "/__init__." in name else name.partition("/")[0]
+                if new not in names:
+                    return True
         return False
 
     @cached_property
@@ -41,21 +50,22 @@ class Programs:
         return self._inside(*places_of_programs(self._root, self._env))
 
     @cached_property
-    def _import_path(self) -> dict[str, list[str]]:
-        listings: dict[str, list[str]] = {}
-        for folder in map(os.path.realpath, sys.path):
-            if relative_to(folder, self._root) is not None:
-                with suppress(OSError):
-                    listings[folder] = os.listdir(folder)
-        return listings
+    def _import_path(self) -> dict[str, set[str]]:
+        """Its folders that are in the workspace, each with what it holds."""
+        return {
+            folder: {*glob("*", root_dir=folder), *glob("*/__init__.*", root_dir=folder)}
+            for folder in map(os.path.realpath, sys.path)
+            if relative_to(folder, self._root) is not None
+        }
 
-    def _hooks_above(self, folder: str) -> set[str]:
-        """What the repositories at and above this folder name as hooks or further settings."""
+    def _hooks_of(self, folder: str) -> set[str]:
+        """What git would run or obey in a work tree here. A hook is often a link to a script."""
         if folder not in self._hooks:
-            hooks: set[str] = set()
-            for tree in (folder, *above(folder)):
-                hooks |= self._inside(*git.trusted_in(tree, self._env))
-            self._hooks[folder] = hooks
+            places = [*git.folders_of(folder), *git.trusted_in(folder, self._env)]
+            for place in (*places, *(os.path.join(each, "hooks") for each in places)):
+                with suppress(OSError), os.scandir(place) as entries:
+                    places += (entry.path for entry in entries if entry.is_symlink())
+            self._hooks[folder] = self._inside(*places)
         return self._hooks[folder]
 
     def _inside(self, *places: str) -> set[str]:
@@ -69,6 +79,11 @@ def places_of_programs(root: str, env: Mapping[str, str]) -> list[str]:
     places += (*git.personal_configs(env), sys.prefix, sys.base_prefix, *_loaded_modules(root))
     places += (folder for folder in sys.path if folder.endswith("-packages"))
     return [os.path.abspath(place) for place in places if _below(root, place)]
+
+
+def _is_shared(path: str) -> bool:
+    """uv and pnpm link a package's files to a cache, and so to other installs, Ergo's included."""
+    return in_package(path) and os.path.isfile(path) and os.stat(path).st_nlink > 1
 
 
 def _below(root: str, *places: str) -> list[str]:

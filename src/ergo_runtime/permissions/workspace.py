@@ -37,9 +37,13 @@ def is_secret_name(path: str) -> bool:
     return _SECRET.search(path) is not None
 
 
+def in_package(path: str) -> bool:
+    return any(part in path for part in _PACKAGES)
+
+
 def may_be_trust_store(path: str) -> bool:
     """Secret by its name, but HTTP libraries ship their public certificates in such a file."""
-    return path.endswith(".pem") and any(part in path for part in _PACKAGES)
+    return path.endswith(".pem") and in_package(path)
 
 
 class Access(NamedTuple):
