@@ -126,16 +126,16 @@ def decide(approval):
 
 
 class Life:
-    """One process of a run, which dies at its point number `fatal`."""
+    """One process of a run. It dies at the `fatal` point: a kind ("" is any) and a number."""
 
     def __init__(self, fatal, report, guard):
-        self.left, self.report, self.guard = fatal, report, guard
+        (self.kind, self.left), self.report, self.guard = fatal, report, guard
 
     def say(self, *words):
         os.write(self.report, json.dumps(words).encode() + b"\n")
 
     def point(self, kind, last_act=lambda: None):
-        self.left -= 1
+        self.left -= kind.startswith(self.kind)
         self.say("point", kind)
         if self.left == -1:
             last_act()
@@ -262,7 +262,7 @@ def trial(folder, kills, attached, guard=None):
     Path("effects").touch()
     for name in ("a.txt", "b.txt"):
         Path(name).write_text("END\n")
-    store, reports, sent, kills = FileStore("../log"), [], False, [*kills, 10**9]
+    store, reports, sent, kills = FileStore("../log"), [], False, [*kills, ("", 10**9)]
     for _ in range(40):
         log = next((at_once(store.read(header.id)) for header, _ in store.recent()), None)
         session = log and Session(log)
@@ -275,8 +275,10 @@ def trial(folder, kills, attached, guard=None):
             asyncio.run(runtime.send(session.id, STEERING))
         decisions = {approval.id: decide(approval) for approval in reversed(waiting)}
         reports += (said := fork_life(kills[0], guard, session and session.id, decisions, attached))
-        kills[0] -= sum(words[0] == "point" for words in said)
-        kills = kills[kills[0] < 0 :]
+        kind, left = kills.pop(0)
+        left -= sum(words[0] == "point" and words[1].startswith(kind) for words in said)
+        if left >= 0:
+            kills.insert(0, (kind, left))
     raise AssertionError("The run makes no headway.")
 
 
@@ -316,15 +318,16 @@ def main(folder, span, guard=None):
         points = [n for n, kind in enumerate(kinds) if "append" not in kind and kind != "request"]
         rest = [n for n in range(len(kinds)) if n not in points]
         points += dice.sample(rest, POINTS // 2 - len(points))
-        plans += [(kinds[point], point, attached) for point in points]
+        # Counted within their kind, since parallel agents interleave differently each time.
+        plans += [(kinds[n], kinds[:n].count(kinds[n]), attached) for n in points]
     # By kind, so that a stride meets them all. First come those that the guards are there for.
     plans.sort(key=lambda plan: (plan[0] != "after effect", plan))
-    again = [[dice.randrange(20) for _ in range(dice.randrange(3))] for _ in plans]
+    again = [[("", dice.randrange(20)) for _ in range(dice.randrange(3))] for _ in plans]
     outcome = {"trials": 0, "kills": Counter(), "faults": []}
     chosen = slice(*map(int, span.split(":")))
-    for (_, point, attached), more in list(zip(plans, again, strict=True))[chosen]:
-        name = f"{point}-{attached}"
-        reports, faults = trial(folder / name, [point, *more], attached, guard)
+    for (kind, point, attached), more in list(zip(plans, again, strict=True))[chosen]:
+        name = f"{kind} {point} {attached}"
+        reports, faults = trial(folder / name, [(kind, point), *more], attached, guard)
         kills = [words[1] for words in reports if words[0] == "killed"]
         outcome["trials"] += bool(kills)
         outcome["kills"].update([*kills, *["resume"] * len(kills[1:])])

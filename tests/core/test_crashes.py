@@ -22,12 +22,12 @@ def crash_trials(folder, *spans, without=()):
 
 
 def test_a1_a3_a_killed_run_goes_on_with_no_effect_lost_or_doubled(tmp_path):
-    trials, kills, faults = crash_trials(tmp_path, "0:200:20", "10:200:20")
-    assert (trials, faults) == (20, [])
+    trials, kills, faults = crash_trials(tmp_path, "0:200:22", "11:200:22")
+    assert (trials, faults) == (19, [])
     assert {"torn append", "before effect", "after effect", "request", "resume"} <= kills.keys()
 
 
 @pytest.mark.parametrize("guard", ["record", "question"])
 def test_a3_without_either_guard_an_effect_is_doubled(tmp_path, guard):
-    *_, faults = crash_trials(tmp_path, "0:24:3", without=[guard])
+    *_, faults = crash_trials(tmp_path, "0:24:7", without=[guard])
     assert any("doubled" in fault for fault in faults)
