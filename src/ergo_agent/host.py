@@ -271,4 +271,8 @@ def default_runtime(
     host = Host(cwd, root, trust=trust, env=arguments.get("env"))
     if not isinstance(model, str | None):
         arguments["model"], model = model, None
+    if root is None:
+        arguments.setdefault("default_agent", DEFAULT_AGENT)
+    if "store" in arguments:  # a host that keeps sessions its own way gets nothing on our disk
+        arguments.setdefault("checkpoints", None)
     return host.runtime(Settings(model=model, base_url=base_url), **arguments)

@@ -46,7 +46,7 @@ async def launch(
         spec = earlier.spec
         host = Host(cwd or spec.cwd, root or spec.origin.get("root"), trust=trust)
         require_trust(host, spec)
-        remembered, agent = _remembered(spec), agent or spec.agent
+        remembered, agent = _remembered(spec), agent or (None if spec.opening else spec.agent)
     _enter(host)
     agent = agent or host.entry_agent()
     runtime = host.runtime(flags, remembered, agent=agent)

@@ -10,15 +10,20 @@ if TYPE_CHECKING:
     from .errors import Declined as Declined
     from .errors import ErgoError as ErgoError
     from .errors import InputError as InputError
+    from .errors import RunFailed as RunFailed
+    from .errors import RunPaused as RunPaused
     from .errors import Throttled as Throttled
     from .errors import ToolError as ToolError
     from .events import Approval as Approval
     from .events import Decision as Decision
     from .events import Event as Event
+    from .events import Proposal as Proposal
     from .events import Question as Question
     from .events import Result as Result
     from .options import Options as Options
+    from .patterns.asking import ask as ask
     from .permissions.policy import Policy as Policy
+    from .programs import Program as Program
     from .providers.config import ModelConfig as ModelConfig
     from .providers.model import Model as Model
     from .resources.profile import Profile as Profile
@@ -47,14 +52,19 @@ _HOMES = {
     "Policy": "permissions.policy",
     "Preview": "tools.contract",
     "Profile": "resources.profile",
+    "Program": "programs",
+    "Proposal": "events",
     "Question": "events",
     "Result": "events",
     "Run": "run",
+    "RunFailed": "errors",
+    "RunPaused": "errors",
     "Runtime": "runtime",
     "Store": "sessions.store",
     "Throttled": "errors",
     "ToolContext": "tools.context",
     "ToolError": "errors",
+    "ask": "patterns.asking",
     "tool": "tools.contract",
 }
 

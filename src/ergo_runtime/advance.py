@@ -10,15 +10,16 @@ from .events import Notice, Result
 from .loop import run_agent
 from .sessions.entries import AgentFinished, MessageAdded, StatusChanged
 from .sessions.inbox import unread
+from .shapes import Shape
 from .status import Outcome
 from .text import well_formed
-from .tree import Paused, Tree
+from .tree import Aborted, Paused, Tree
 
 
-async def advance(tree: Tree) -> Result:
+async def advance(tree: Tree, shape: Shape | None) -> Result:
     journal, session = tree.journal, tree.journal.session
     # A task of its own, so that a cancellation can't cut the closing entries short.
-    work = asyncio.create_task(run_agent(tree, session.main))
+    work = asyncio.create_task(run_agent(tree, session.main, shape))
     watch = asyncio.create_task(tree.cancelled.wait())
     try:
         try:
@@ -64,6 +65,8 @@ def _outcome(work: asyncio.Task[Outcome], tree: Tree, timed_out: bool) -> Outcom
         return Outcome("paused", last_words)
     if error is None:
         return work.result()
+    if isinstance(error, Aborted):
+        return Outcome("failed", last_words, error.cause, code=error.code)
     if isinstance(error, StoreError):
         raise error
     return Outcome("failed", last_words, well_formed(f"{type(error).__name__}: {error}"))

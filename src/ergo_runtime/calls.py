@@ -4,7 +4,7 @@ import asyncio
 from typing import Any
 
 from .concurrency import in_thread, together
-from .consent import Needless, Withheld, pass_gate, request_ahead
+from .consent import Settled, Withheld, pass_gate, request_ahead
 from .errors import ToolError, did_you_mean
 from .events import Notice
 from .messages import AssistantMessage, Text, ToolCall, ToolResult
@@ -16,10 +16,9 @@ from .step_context import context_for
 from .text import excerpt
 from .tools.builtin import BUILTIN_NAMES
 from .tools.contract import Reply, Tool
-from .tree import Agent, Paused
+from .tree import Aborted, Agent, Paused
 
 MAX_RESULT_CHARACTERS = 400_000
-_NEEDLESS = "Nothing was done: all is already as this call would leave it."
 
 
 async def settle_calls(agent: Agent) -> None:
@@ -54,6 +53,9 @@ def _validate(agent: Agent, call: ToolCall) -> tuple[Tool, dict[str, Any]]:
     if (tool := agent.tools.get(call.name)) is None:
         names = sorted(agent.tools)
         fix = f"{did_you_mean(call.name, names)}Your tools are: {', '.join(names) or 'none'}."
+        if agent.tree.spec.policy.mode == "propose":  # a decision may rest on that call
+            cause = f"{agent.thread.name} called '{excerpt(call.name, 100)}', a tool that it lacks."
+            raise Aborted(cause, "unknown-tool")
         raise ToolError(f"You have no tool '{excerpt(call.name, 100)}'.", fix)
     if call.malformed is not None:
         sent = excerpt(call.malformed, 2000)
@@ -92,8 +94,8 @@ async def _settle(step: Step) -> bool:
         result = _result(slot.call, await _run(step))
     except Paused:
         return False
-    except Needless:
-        result = _result(slot.call, Reply([Text(_NEEDLESS)]))
+    except Settled as settled:
+        result = _result(slot.call, Reply([Text(str(settled))]))
     except Withheld as refusal:
         result = slot.failure(str(refusal), withheld=True)
     except asyncio.CancelledError:

@@ -7,7 +7,7 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from msgspec.json import encode
 
@@ -24,6 +24,8 @@ from .tree import Paused
 
 T = TypeVar("T")
 
+_NEEDLESS = "Nothing was done: all is already as this call would leave it."
+_PROPOSED = "Recorded as a proposal, for others to decide on later. It has not been carried out."
 _UNKNOWN_OUTCOME = "it was started before a crash, so it may already have had its effect"
 
 
@@ -31,8 +33,8 @@ class Withheld(Exception):
     """The gate or a human said no."""
 
 
-class Needless(Exception):
-    """The call would change nothing, so it is neither put to a human nor run."""
+class Settled(Exception):
+    """The call is neither put to a human nor run, and that is no failure."""
 
 
 async def pass_gate(step: Step) -> Verdict:
@@ -161,14 +163,28 @@ async def _request(step: Step, verdict: Verdict) -> entries.ApprovalRequested:
         preview = None
     if preview:
         if preview.changes_nothing and may_tell:
-            raise Needless
+            raise Settled(_NEEDLESS)
         request.seen = preview.seen
         if not (verdict.target and tree.workspace.is_secret(verdict.target)):
             request.diff = tree.scrub(preview.diff) or None
+    if tree.spec.policy.mode == "propose" and not (slot.started or _is_plan(step)):
+        await _propose(step, request)
     if not (slot.started or step.uncovered or _is_plan(step)):
         request.rules = await _consult(step, step.agent.gate.standing_rules, verdict)
     await tree.journal.record(step.agent.thread, request)
     return request
+
+
+async def _propose(step: Step, request: entries.ApprovalRequested) -> NoReturn:
+    """The same call twice in a run is one proposal, so that a host doesn't carry it out twice."""
+    tree, call = step.agent.tree, step.slot.call
+    session = tree.journal.session
+    async with tree.deciding:
+        made = (o.proposal for o in session.proposals.values() if o.run_id == session.run_id)
+        if not any(p.tool == call.name and p.arguments == call.arguments for p in made):
+            facts = (request.tier, request.reason, request.target, request.diff, request.seen)
+            await tree.journal.record(step.agent.thread, entries.Proposed(call.id, *facts))
+    raise Settled(_PROPOSED)
 
 
 async def _await_decision(

@@ -4,6 +4,10 @@ from collections.abc import Iterable
 from datetime import datetime
 from functools import lru_cache
 from os import PathLike
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .events import Result
 
 
 class ErgoError(Exception):
@@ -78,7 +82,17 @@ class Throttled(ProviderError):
 
 
 class RunFailed(ErgoError):
-    """A run did not complete. Only `Result.raise_for_status` raises it."""
+    """A run did not complete, where a caller asked for its answer."""
+
+
+class RunPaused(RunFailed):
+    """The run waits for a human. `result` has its session and its approvals."""
+
+    def __init__(self, result: "Result") -> None:
+        waiting = ", ".join(approval.tool for approval in result.approvals)
+        fix = f"Give an approver, or resume session {result.session_id} with a decision."
+        super().__init__(f"The run waits for a human, for: {waiting}.", fix, code="paused")
+        self.result = result
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

@@ -3,12 +3,13 @@
 An event with a `seq` comes from the log entry of that number. The others are transient.
 """
 
+from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
 from msgspec import Struct
 
-from .errors import RunFailed, Throttled
+from .errors import InputError, RunFailed, Throttled
 from .messages import AssistantMessage, ToolCall, ToolResult, Usage
 from .permissions.policy import Tier
 from .spend import Spend
@@ -36,6 +37,29 @@ class Approval(Struct, rename="camel", frozen=True):
     rules: tuple[str, ...] = ()
     """The allow rules that an answer of "always" adds. Empty if there is no safe one."""
     question: Question | None = None
+
+
+class Proposal(Struct, rename="camel", frozen=True):
+    """A call that was not run, for the host to apply or drop."""
+
+    id: str
+    session_id: str
+    tool: str
+    arguments: dict[str, Any]
+    """As JSON values. They fit the tool's signature."""
+    agents: tuple[str, ...]
+    tier: Tier
+    reason: str
+    diff: str | None = None
+
+    def arguments_for(self, function: Callable[..., Any]) -> dict[str, Any]:
+        """The arguments as that tool would get them: dataclasses, enums, paths and so on."""
+        from .tools.contract import Tool
+
+        tool = Tool.of(function)
+        if tool.name != self.tool:
+            raise InputError(f"This proposal is for {self.tool}, not {tool.name}.")
+        return tool.signature.parse(self.arguments)
 
 
 class Decision(Struct, frozen=True):
@@ -73,6 +97,8 @@ class AgentStarted(_Event, tag="agent_started"):
     seq: int
     parent_thread: int
     task: str
+    step: str | None = None
+    """Its key in the graph or program that started it."""
 
 
 class AgentFinished(_Event, tag="agent_finished"):
@@ -163,6 +189,11 @@ class ApprovalDecided(_Event, tag="approval_decided"):
     """Allowed from here on."""
 
 
+class Proposed(_Event, tag="proposed"):
+    seq: int
+    proposal: Proposal
+
+
 class Notice(_Event, tag="notice"):
     text: str
 
@@ -188,6 +219,9 @@ class Result(_Event, tag="result"):
     """When to resume a run that was throttled."""
     unread: tuple[str, ...] = ()
     """Messages still in the inbox. They are delivered when the session next runs."""
+    output: Any = None
+    """The typed answer as JSON values, if the run has a shape and completed."""
+    proposals: tuple[Proposal, ...] = ()
 
     def raise_for_status(self) -> None:
         """Raises `Throttled` or `RunFailed`, unless the run completed or waits for a human."""
@@ -218,6 +252,7 @@ Event = (
     | ToolFinished
     | ApprovalRequested
     | ApprovalDecided
+    | Proposed
     | Notice
     | Result
 )

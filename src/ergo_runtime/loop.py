@@ -9,6 +9,7 @@ from .messages import AssistantMessage, Text, ToolCall, UserMessage
 from .sessions.entries import MessageAdded
 from .sessions.inbox import deliver
 from .sessions.thread import Thread
+from .shapes import Misfit, Shape
 from .status import Outcome
 from .tokens import message_tokens
 from .tree import Agent, Paused, Tree
@@ -21,9 +22,13 @@ _REPEAT_WARNING = (
 )
 
 
-async def run_agent(tree: Tree, thread: Thread) -> Outcome:
+async def run_agent(tree: Tree, thread: Thread, shape: Shape | None) -> Outcome:
     """Work until the agent ends. Raises `Paused` to wait for a human, a rate limit or a budget."""
-    agent = Agent(tree, thread)
+    agent = Agent(tree, thread, shape)
+    if agent.opening:
+        from .programs import run_opening
+
+        return await run_opening(agent, agent.opening)
     while True:
         if thread.calls:
             await settle_calls(agent)
@@ -34,7 +39,9 @@ async def run_agent(tree: Tree, thread: Thread) -> Outcome:
         ):
             continue
         if isinstance(last, AssistantMessage):
-            return _conclusion(last, thread)
+            if outcome := await _shaped(agent, _conclusion(last, thread)):
+                return outcome
+            continue
         if limit := _limit_reached(thread, tree.spec.options.max_agent_turns):
             return Outcome("stopped", thread.last_words, limit)
         if thread.repeats == WARN_AT_REPEATS and not isinstance(last, UserMessage):
@@ -73,6 +80,21 @@ def _conclusion(reply: AssistantMessage, thread: Thread) -> Outcome:
     if not reply.text.strip():
         return Outcome("failed", thread.last_words, "The model ended its turn without an answer.")
     return Outcome("completed", reply.text)
+
+
+async def _shaped(agent: Agent, outcome: Outcome) -> Outcome | None:
+    """None if the answer lacks its shape and the model has been asked again."""
+    if agent.shape is None or outcome.status != "completed":
+        return outcome
+    try:
+        return Outcome("completed", agent.shape.read(outcome.text))
+    except Misfit as fault:
+        cause = f"The answer doesn't fit its schema: {str(fault).rstrip('.')}."
+    if agent.thread.repairs >= agent.tree.spec.options.repairs:
+        return Outcome("failed", outcome.text, cause, code="invalid-output")
+    again = UserMessage([Text(f"{cause} Send it again, corrected, as JSON alone.")])
+    await agent.tree.journal.record(agent.thread, MessageAdded(again, repair=True))
+    return None
 
 
 def _limit_reached(thread: Thread, max_turns: int) -> str | None:

@@ -22,6 +22,8 @@ class Options(FrozenRecord, frozen=True, kw_only=True):
     """Further tries of a failed model request."""
     max_retry_wait: float = 60
     """Seconds. If the server asks for more, the run stops and says when to come back."""
+    repairs: int = 2
+    """Further tries of an answer that doesn't have its shape."""
     idle_timeout: float = 300
     """Seconds without model data before a request counts as failed."""
     compaction: bool = True
@@ -39,6 +41,6 @@ class Options(FrozenRecord, frozen=True, kw_only=True):
                 )
         if self.context_window is not None and self.context_window < 1000:
             raise InputError(f"context_window is {self.context_window}.", "Give 1,000 or more.")
-        for name in ("max_depth", "max_children", "retries", "max_retry_wait"):
+        for name in ("max_depth", "max_children", "retries", "repairs", "max_retry_wait"):
             if not 0 <= getattr(self, name) < math.inf:
                 raise InputError(f"{name} is {getattr(self, name)}.", "Give 0 or more.")

@@ -3,21 +3,33 @@
 import asyncio
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Generator
-from typing import Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
+from .errors import RunPaused
 from .events import Event, Result
+from .shapes import Shape
 
 Emit = Callable[[Event], None]
 Work = Callable[[Emit, asyncio.Event], Coroutine[Any, Any, Result]]
 
 
-class Run:
+if TYPE_CHECKING:
+    from typing_extensions import TypeVar as TypeVarWithDefault
+
+    Output = TypeVarWithDefault("Output", default=Any)
+else:
+    Output = TypeVar("Output")
+
+
+class Run(Generic[Output]):
     def __init__(
         self,
         session_id: str,
         work: Work,
         send: Callable[[str, bool], Awaitable[str]],
+        shape: Shape | None,
     ) -> None:
+        self._shape = shape
         self.session_id, self._send = session_id, send
         self._events: deque[Event] = deque()
         self._iterated = self._unwatched = False
@@ -29,6 +41,16 @@ class Run:
     def cancel(self) -> None:
         """End the whole tree and its processes. The result then has the status `cancelled`."""
         self._cancelled.set()
+
+    async def value(self) -> Output:
+        """The answer, in the type that was asked for. Raises unless the run completes."""
+        result = await self
+        if result.status == "paused":
+            raise RunPaused(result)
+        result.raise_for_status()
+        plain = result.text if result.output is None else result.output
+        value: Any = self._shape.value(result.text) if self._shape else plain
+        return cast(Output, value)
 
     async def steer(self, text: str) -> str:
         """Send a message that the entry agent reads before its next request. Gives its id."""

@@ -2,17 +2,20 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
+from copy import copy
 from functools import partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypedDict, TypeVar, Union, Unpack, cast, overload
 
 from msgspec.structs import replace
 
 from .advance import advance
+from .blocking import block_on
 from .budget import Budget
+from .casting import Casting
 from .errors import InputError, did_you_mean
-from .events import Decision, Result
+from .events import Decision, Proposal, Result
 from .messages import File, Image, Part, Text, UserMessage
 from .options import Options
 from .permissions.policy import Policy
@@ -23,10 +26,10 @@ from .providers.config import ModelConfig
 from .providers.model import Model
 from .providers.table import provider_of
 from .resources.aliases import our_tools
-from .resources.commands import expand_command, visible_skills
+from .resources.code_root import CodeRoot
+from .resources.commands import expand_command
+from .resources.profile import Profile
 from .resources.root import ROOT_PARTS, Root
-from .resources.skills import Skill
-from .resources.team import Team, find_profile, resolve_team
 from .routing import OWN_MODEL, Router
 from .run import Emit, Run, Work
 from .sessions import entries
@@ -34,12 +37,37 @@ from .sessions.inbox import send
 from .sessions.journal import Journal
 from .sessions.opening import answers_to, begin_run, open_journal, reopen_run
 from .sessions.store import MemoryStore, Store
+from .shapes import Shape, shape_of
 from .text import well_formed
 from .tools.builtin import BUILTIN_NAMES
 from .tools.contract import Tool
-from .tree import Agent, Approver, Tree, missing_tools, start_warnings
+from .tree import Agent, Approver, Tree, missing_tools
+
+if TYPE_CHECKING:
+    from .programs import Procedure
 
 Place = str | os.PathLike[str]
+Entry = Union[str, Profile, "Procedure"]
+T = TypeVar("T")
+
+
+class StartOptions(TypedDict, total=False):
+    """For one run. What is left out comes from the runtime."""
+
+    model: str | Model | None
+    base_url: str | None
+    policy: Policy | None
+    budget: Budget | None
+    approver: Approver | None
+    deps: Any
+    cwd: Place | None
+    session: str | None
+    """Go on after this session's last run."""
+    attachments: Sequence[Place | Image | File]
+    plan: bool
+    """Only read until the user has accepted a plan."""
+    literal: bool
+    """The prompt is data: `/name` at its start is not a template or a skill."""
 
 
 class Runtime:
@@ -47,6 +75,9 @@ class Runtime:
 
     Args:
         roots: Of two agents with one name, the earlier root's is used.
+        agents: Further agents, defined in code. They outrank the roots'.
+        default_agent: The one that a run with no agent starts.
+        deps: Anything, for tools to find as `context.deps`.
         tools: Functions marked with `@tool`, for the profiles that name them.
         model: PROVIDER/ID, or an object of your own, which then serves every agent.
         api_key: For the provider of `model`, or else of each run, in place of its variable.
@@ -65,7 +96,10 @@ class Runtime:
     def __init__(
         self,
         *roots: Place | Root,
+        agents: Iterable[Profile] = (),
+        default_agent: str | None = None,
         tools: Iterable[Callable[..., Any]] = (),
+        deps: Any = None,
         model: str | Model | None = None,
         base_url: str | None = None,
         api_key: str | None = None,
@@ -85,9 +119,14 @@ class Runtime:
         origin: Mapping[str, str] | None = None,
     ) -> None:
         self.roots = [root if isinstance(root, Root) else Root(root) for root in roots]
+        self._trusted = tuple(os.path.realpath(root.path) for root in self.roots if root.trusted)
+        if agents := list(agents):
+            self.roots.insert(0, CodeRoot(agents))
+        self._default_agent, self._deps = default_agent, deps
         self.store = MemoryStore() if store is None else store
         self._tools = _by_name(tools)
         self._model, self._base_url, self._approver = model, base_url, approver
+        self._own_model = None if isinstance(model, str) else model
         self._named = model if isinstance(model, str) else ""
         self._fallbacks = (fallbacks,) if isinstance(fallbacks, str) else tuple(fallbacks)
         self._policy, self._options = policy or Policy(), options or Options()
@@ -101,10 +140,9 @@ class Runtime:
         self._context, self._origin = context, dict(origin or {})
         folders = [*private, *filter(None, [getattr(self.store, "folder", None), checkpoints])]
         self._private = [os.path.realpath(folder) for folder in folders]
-        self._trusted = tuple(os.path.realpath(root.path) for root in self.roots if root.trusted)
-        self._catalog = Catalog(self._env, api_key, models, self._named)
-        self._casts: dict[str, tuple[Team, list[Root], tuple[Skill, ...]]] = {}
-        self._hints = {hint.lower(): route for hint, route in (model_hints or {}).items()}
+        self._new_catalog = partial(Catalog, self._env, api_key, models, self._named)
+        self._catalog = self._new_catalog()
+        self._casting = Casting(self.roots, self._tools, model_hints or {})
         self._runs: set[Run] = set()
 
     async def __aenter__(self) -> Self:
@@ -121,71 +159,42 @@ class Runtime:
             await asyncio.wait([run.task for run in self._runs])
         await self._catalog.aclose()
 
+    @overload
     def start(
-        self,
-        agent: str,
-        prompt: str,
-        *,
-        model: str | Model | None = None,
-        base_url: str | None = None,
-        policy: Policy | None = None,
-        budget: Budget | None = None,
-        plan: bool = False,
-        approver: Approver | None = None,
-        cwd: Place | None = None,
-        session: str | None = None,
-        attachments: Sequence[Place | Image | File] = (),
-        output_schema: dict[str, Any] | None = None,
-    ) -> Run:
-        """Begin a run, in a new session or after the last run of the given one.
+        self, agent: Entry, prompt: str = ..., *, output: type[T], **options: Unpack[StartOptions]
+    ) -> Run[T]: ...
+    @overload
+    def start(
+        self, agent: Entry, prompt: str = ..., *, output: Any = ..., **options: Unpack[StartOptions]
+    ) -> Run[Any]: ...
+    def start(
+        self, agent: Entry, prompt: str | None = None, *, output: Any = None, **given: Any
+    ) -> Run[Any]:
+        """Begin a run of an agent, a graph or a program. Bad input raises `InputError` at once.
 
-        What is left out comes from the runtime. Bad input raises `InputError` at once.
-        With `plan`, the run only reads until the user has accepted its plan.
+        With a default agent, the prompt alone will do. `output` is a type, or a JSON Schema, that
+        the answer is held to.
         """
-        if not prompt.strip() and not attachments:
-            raise InputError("The prompt is empty.", "Say what the agent should do.")
-        if agent not in self._casts:
-            self._casts[agent] = self._cast(agent)
-        (team, roots, skills), model = self._casts[agent], model or self._model
-        prompt = expand_command(prompt, roots)
+        if unknown := given.keys() - StartOptions.__optional_keys__:
+            raise TypeError(f"start() got an unexpected keyword argument '{unknown.pop()}'")
+        options, shape = cast(StartOptions, given), shape_of(output)
+        model, session = options.get("model") or self._model, options.get("session")
         own_model = None if isinstance(model, str) else model
-        name = model if isinstance(model, str) else team.members[team.entry].profile.route(None)
-        if not base_url and provider_of(self._named) in ("", provider_of(name or "")):
-            base_url = self._base_url  # given with one provider, it is not another's address
-        spec = entries.RunSpec(
-            team=team,
-            model=OWN_MODEL if own_model else self._catalog.pinned(name or ""),
-            fallbacks=tuple(map(self._catalog.pinned, self._fallbacks)),
-            base_url=base_url,
-            cwd=os.path.realpath(cwd) if cwd else self._cwd,
-            policy=self._with_own_denials(policy) if policy else self._policy,
-            options=self._options,
-            budget=self._budget if budget is None else budget.over(self._budget),
-            plan=plan,
-            roots=self._trusted,
-            context=self._context,
-            skills=skills,
-            output_schema=output_schema,
-            origin=self._origin,
+        spec, prompt = self._spec(*self._entry(agent, prompt), model, shape, options)
+        message = _first_message(
+            prompt, options.get("attachments", ()), self._check(spec, own_model)
         )
-        if plan and spec.policy.mode == "plan":
-            fix = "Give the permission mode in which the accepted plan should run."
-            raise InputError("In the permission mode 'plan', no plan could be carried out.", fix)
-        entry_model = self._check(spec, own_model)
-        said: list[Part] = [Text(well_formed(prompt))] if prompt.strip() else []
-        if attachments:
-            from .attachments import attach
-
-            said += [attach(item, entry_model) for item in attachments]
         session_id = session or os.urandom(8).hex()
 
         async def work(emit: Emit, cancelled: asyncio.Event) -> Result:
             new_in = None if session else spec.cwd
             async with open_journal(self.store, session_id, emit, new_in) as journal:
-                await begin_run(journal, spec, UserMessage(said))
-                return await advance(self._tree(spec, journal, own_model, approver, cancelled))
+                await begin_run(journal, spec, message)
+                return await advance(
+                    self._tree(spec, journal, own_model, options, cancelled), shape
+                )
 
-        return self._launch(session_id, work)
+        return self._launch(session_id, work, shape)
 
     def resume(
         self,
@@ -195,13 +204,17 @@ class Runtime:
         budget: Budget | None = None,
         approver: Approver | None = None,
         model: Model | None = None,
-    ) -> Run:
+        deps: Any = None,
+        output: Any = None,
+    ) -> Run[Any]:
         """Go on with a run that paused, stopped or crashed, as recorded, plus today's deny rules.
 
         `decisions` answers its open approvals, by id. `budget` replaces the limits that it names,
-        and what was used still counts. `model` is for a run that was given its own.
+        and what was used still counts. `model`, `deps` and `output` are for what the run was
+        started with and a log can't hold.
         """
-        own_model = model or (None if isinstance(self._model, str) else self._model)
+        own_model, shape = model or self._own_model, shape_of(output)
+        options: StartOptions = {"approver": approver, "deps": deps}
 
         async def work(emit: Emit, cancelled: asyncio.Event) -> Result:
             async with open_journal(self.store, session, emit, None) as journal:
@@ -211,9 +224,30 @@ class Runtime:
                 if not cancelled.is_set():  # a run can be closed even if it can't go on
                     self._check(spec, own_model)
                 await reopen_run(journal, answers, budget)
-                return await advance(self._tree(spec, journal, own_model, approver, cancelled))
+                return await advance(
+                    self._tree(spec, journal, own_model, options, cancelled), shape
+                )
 
-        return self._launch(session, work)
+        return self._launch(session, work, shape)
+
+    def apply(self, proposal: Proposal | str, *, deps: Any = None) -> Run[str]:
+        """Carry out a proposal, or the one with this id: once, and unless a rule now denies it."""
+        from .patterns.proposals import spec_for_applying
+
+        key = proposal if isinstance(proposal, str) else proposal.id
+        session = key.rpartition("-")[0]
+
+        async def work(emit: Emit, cancelled: asyncio.Event) -> Result:
+            async with open_journal(self.store, session, emit, None) as journal:
+                spec = spec_for_applying(journal.session, key)
+                spec = replace(spec, policy=self._with_own_denials(spec.policy))
+                self._check(spec, None)
+                await begin_run(journal, spec, UserMessage([Text(f"Apply the proposal {key}.")]))
+                return await advance(
+                    self._tree(spec, journal, None, {"deps": deps}, cancelled), None
+                )
+
+        return self._launch(session, work, None)
 
     async def send(self, session: str, text: str, *, follow_up: bool = False) -> str:
         """Steer a run in any process that shares the store, or queue a follow-up. Gives an id."""
@@ -226,8 +260,7 @@ class Runtime:
         async with open_journal(self.store, session, emit, None) as journal:
             if not journal.session.run_id:
                 raise InputError(f"Session {session} has had no run yet.", "Send a prompt first.")
-            own_model = None if isinstance(self._model, str) else self._model
-            tree = self._tree(journal.session.spec, journal, own_model, None, asyncio.Event())
+            tree = self._tree(journal.session.spec, journal, self._own_model, {}, asyncio.Event())
             tree.budget = Budget()
             yield Agent(tree, journal.session.main)
             await journal.sync()
@@ -244,14 +277,26 @@ class Runtime:
             return given
         return window.tokens if window else None
 
-    def run_sync(self, agent: str, prompt: str, **settings: Any) -> Result:
-        """`start` for scripts: runs to the end on an event loop of its own."""
+    def sync(self, job: Callable[[Self], Awaitable[T]]) -> T:
+        """Wait for async work, from a script, a notebook or any thread.
 
-        async def main() -> Result:
-            async with self:
-                return await self.start(agent, prompt, **settings)
+        As in `runtime.sync(lambda runtime: ask(runtime, "Hello"))`.
+        """
+        # Connections belong to one event loop, and closing must not cancel other threads' runs.
+        own = copy(self)
+        own._catalog, own._runs = self._new_catalog(), set()
 
-        return asyncio.run(main())
+        async def main() -> T:
+            async with own:
+                return await job(own)
+
+        return block_on(main())
+
+    def run_sync(
+        self, agent: Entry, *prompt: str, output: Any = None, **options: Unpack[StartOptions]
+    ) -> Result:
+        """`start`, and wait for the result."""
+        return self.sync(lambda runtime: runtime.start(agent, *prompt, output=output, **options))
 
     def check_rules(self, policy: Policy, *, near_misses_only: bool = False) -> None:
         """Raise for a rule that names none of this runtime's tools, and so would do nothing."""
@@ -273,35 +318,72 @@ class Runtime:
             policy, deny=deny, confine_all=policy.confine_all or self._policy.confine_all
         )
 
-    def _cast(self, agent: str) -> tuple[Team, list[Root], tuple[Skill, ...]]:
-        """The agent's team, the roots with its own first, and the skills that those offer."""
-        home, _ = find_profile(agent, self.roots)
-        team = resolve_team(agent, self.roots)
-        members = [
-            replace(member, profile=replace(member.profile, model=route))
-            if (route := self._hints.get((member.profile.model_hint or "").lower()))
-            else member
-            for member in team.members
-        ]
-        # The last root stays last: a host's defaults don't outrank the user's own.
-        roots = self.roots if home is self.roots[-1] else list(dict.fromkeys([home, *self.roots]))
-        trusted = [root for root in roots if root.trusted]
-        faults = [str(fault) for root in trusted for fault in root.skills.faults]
-        own = start_warnings(members[team.entry].profile, self._tools)
-        return Team(members, (*own, *team.warnings, *faults)), roots, tuple(visible_skills(trusted))
+    def _entry(self, agent: Entry, prompt: str | None) -> tuple[Entry, str]:
+        if prompt is not None or not isinstance(agent, str):
+            return agent, prompt or ""
+        if not self._default_agent:
+            raise InputError("This runtime has no default agent.", "Give an agent, then a prompt.")
+        return self._default_agent, agent
+
+    def _spec(
+        self,
+        agent: Entry,
+        prompt: str,
+        model: str | Model | None,
+        shape: Shape | None,
+        options: StartOptions,
+    ) -> tuple[entries.RunSpec, str]:
+        """What the run records, and its prompt with any template filled in."""
+        opening, prompt = None, well_formed(prompt)
+        if isinstance(agent, (str, Profile)):
+            team, roots, skills = self._casting.agent(agent)
+            if not prompt.strip() and not options.get("attachments"):
+                raise InputError("The prompt is empty.", "Say what the agent should do.")
+            prompt = prompt if options.get("literal") else expand_command(prompt, roots)
+        elif options.get("attachments") or options.get("plan"):
+            raise InputError("Only an agent takes attachments, or makes a plan.")
+        else:
+            (team, _, skills), opening = self._casting.program(agent.as_program(), prompt)
+            prompt = prompt or "Begin."
+        name = model if isinstance(model, str) else team.members[team.entry].profile.route(None)
+        base_url, cwd = options.get("base_url"), options.get("cwd")
+        if not base_url and provider_of(self._named) in ("", provider_of(name or "")):
+            base_url = self._base_url  # given with one provider, it is not another's address
+        policy, budget = options.get("policy"), options.get("budget")
+        spec = entries.RunSpec(
+            team=team,
+            model=self._catalog.pinned(name or "") if isinstance(model, str | None) else OWN_MODEL,
+            fallbacks=tuple(map(self._catalog.pinned, self._fallbacks)),
+            base_url=base_url,
+            cwd=os.path.realpath(cwd) if cwd else self._cwd,
+            policy=self._with_own_denials(policy) if policy else self._policy,
+            options=self._options,
+            budget=budget.over(self._budget) if budget else self._budget,
+            plan=options.get("plan", False),
+            roots=self._trusted,
+            context=self._context,
+            skills=skills,
+            output_schema=shape.schema if shape else None,
+            opening=opening,
+            origin=self._origin,
+        )
+        if spec.plan and spec.policy.mode == "plan":
+            fix = "Give the permission mode in which the accepted plan should run."
+            raise InputError("In the permission mode 'plan', no plan could be carried out.", fix)
+        return spec, prompt
 
     async def _send(self, session: str, text: str, follow_up: bool) -> str:
         return await send(
             self.store, session, expand_command(text, self.roots), follow_up=follow_up
         )
 
-    def _launch(self, session: str, work: Work) -> Run:
-        run = Run(session, work, partial(self._send, session))
+    def _launch(self, session: str, work: Work, shape: Shape | None) -> Run[Any]:
+        run: Run[Any] = Run(session, work, partial(self._send, session), shape)
         self._runs.add(run)
         run.task.add_done_callback(lambda _: self._runs.discard(run))
         return run
 
-    def _check(self, spec: entries.RunSpec, own_model: Model | None) -> Model:
+    def _check(self, spec: entries.RunSpec, own_model: Model | None) -> Model | None:
         """The entry agent's model. Raises for whatever would keep that agent from starting."""
         if not os.path.isdir(spec.cwd):
             raise InputError(
@@ -310,17 +392,23 @@ class Runtime:
         if well_formed(spec.cwd) != spec.cwd:
             raise InputError("The working folder's name is not UTF-8.", "Rename it.", path=spec.cwd)
         self.check_rules(spec.policy, near_misses_only=True)  # others may be for another host
-        profile = spec.team.members[spec.team.entry].profile
-        if fault := missing_tools(profile, self._tools):
+        entry, router = spec.team.members[spec.team.entry], Router(spec, self._catalog, own_model)
+        if fault := missing_tools(entry.profile, self._tools):
             raise fault
-        return Router(spec, self._catalog, own_model).check(profile)
+        if not spec.opening:
+            return router.check(entry.profile)
+        for member in map(spec.team.members.__getitem__, entry.delegates.values()):
+            if fault := missing_tools(member.profile, self._tools):
+                raise fault
+            router.check(member.profile)
+        return None
 
     def _tree(
         self,
         spec: entries.RunSpec,
         journal: Journal,
         own_model: Model | None,
-        approver: Approver | None,
+        options: StartOptions,
         cancelled: asyncio.Event,
     ) -> Tree:
         configuration = [os.path.join(root, part) for root in spec.roots for part in ROOT_PARTS]
@@ -335,12 +423,24 @@ class Runtime:
             router=Router(spec, self._catalog, own_model),
             env=self._env,
             secrets=self._catalog.secrets,
-            approver=approver or self._approver,
+            approver=options.get("approver") or self._approver,
+            deps=self._deps if options.get("deps") is None else options["deps"],
             cancelled=cancelled,
             budget=journal.session.budget,
             checkpoints=self.checkpoints,
             request_slots=asyncio.Semaphore(spec.options.max_requests),
         )
+
+
+def _first_message(
+    prompt: str, attachments: Sequence[Place | Image | File], model: Model | None
+) -> UserMessage:
+    said: list[Part] = [Text(well_formed(prompt))] if prompt.strip() else []
+    if attachments and model:
+        from .attachments import attach
+
+        said += [attach(item, model) for item in attachments]
+    return UserMessage(said)
 
 
 def _by_name(functions: Iterable[Callable[..., Any]]) -> dict[str, Tool]:

@@ -23,3 +23,14 @@ def misfit(value: Any, schema: dict[str, Any]) -> str | None:
         return None
     place = f" at {fault.json_path}" if fault.absolute_path else ""
     return f"{excerpt(fault.message, 500)}{place}"
+
+
+def check_schema(schema: dict[str, Any]) -> dict[str, Any]:
+    from jsonschema import Draft202012Validator, SchemaError, validators
+
+    try:
+        validators.validator_for(schema, Draft202012Validator).check_schema(schema)
+    except SchemaError as error:
+        cause = f"This is not a JSON Schema: {excerpt(error.message, 500)} at {error.json_path}."
+        raise InputError(cause, "See json-schema.org.") from None
+    return schema

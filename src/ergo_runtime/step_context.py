@@ -1,11 +1,14 @@
 """Making the `ToolContext` of one call."""
 
 import asyncio
+import json
 from collections import ChainMap
 from functools import partial
 
 from .events import ToolProgress
+from .sessions.entries import Noted
 from .step import Step
+from .text import json_text
 from .tools.builtin import builtin
 from .tools.context import ToolContext
 from .tools.environment import child_environment
@@ -29,6 +32,10 @@ def context_for(step: Step, *, confined: bool = False) -> ToolContext | None:
         elif not loop.is_closed():
             loop.call_soon_threadsafe(tree.journal.emit, event)
 
+    async def note(kind: str, data: object) -> None:
+        # As it will be read back, and out of reach of whoever gave it.
+        await tree.journal.record(thread, Noted(kind, json.loads(tree.scrub(json_text(data)))))
+
     step.context = ToolContext(
         workspace=tree.workspace,
         agents=thread.agents,
@@ -45,6 +52,9 @@ def context_for(step: Step, *, confined: bool = False) -> ToolContext | None:
         cleanup=tree.cleanup,
         delegate=partial(delegate, agent, step.slot),
         put_question=partial(put_question, step),
+        deps=tree.deps,
+        note=note,
+        notes=tree.journal.session.notes,
         todos=thread.todos,
         confined=confined,
         is_hidden=gate.hidden_from_commands,

@@ -38,5 +38,10 @@ def json_text(value: object) -> str:
         return well_formed(json.dumps(plain, ensure_ascii=False))
 
 
+def json_value(value: object) -> Any:
+    """A copy made of dicts, lists and scalars, as it would be read back from a log."""
+    return msgspec.json.decode(json_text(value))
+
+
 def _plain(value: Any) -> object:
     return value.model_dump(mode="json") if hasattr(value, "model_dump") else str(value)

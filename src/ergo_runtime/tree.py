@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
@@ -23,6 +23,7 @@ from .sessions.entries import RunSpec, now
 from .sessions.journal import Journal
 from .sessions.session import PLAN_TOOL
 from .sessions.thread import Thread
+from .shapes import Shape
 from .status import Outcome
 from .text import well_formed
 from .tokens import Gauge
@@ -48,6 +49,13 @@ class Paused(BaseException):
     """
 
 
+class Aborted(BaseException):
+    """Fails the whole run, from any depth."""
+
+    def __init__(self, cause: str, code: str) -> None:
+        self.cause, self.code = cause, code
+
+
 @dataclass(slots=True)
 class Tree:
     spec: RunSpec
@@ -62,6 +70,7 @@ class Tree:
     cancelled: asyncio.Event
     budget: Budget
     checkpoints: "Checkpoints | None"
+    deps: Any
     cleanup: AsyncExitStack = field(default_factory=AsyncExitStack)
     asking: asyncio.Lock = field(default_factory=asyncio.Lock)
     deciding: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -78,6 +87,8 @@ class Tree:
         session, policy = self.journal.session, self.spec.policy
         if session.planning:
             return replace(policy, mode="plan")
+        if policy.mode == "propose":
+            return replace(policy, allow=())
         return replace(policy, allow=(*policy.allow, *session.allowed))
 
     def can_confine(self) -> bool:
@@ -172,25 +183,23 @@ def start_warnings(profile: Profile, host_tools: Mapping[str, Tool]) -> list[str
 class Agent:
     """A thread of the log, with its profile's tools, prompt and model."""
 
-    __slots__ = (
-        "_gate",
-        "_gated",
-        "choices",
-        "gauge",
-        "member",
-        "request",
-        "thread",
-        "tools",
-        "tree",
-    )
-
-    def __init__(self, tree: Tree, thread: Thread) -> None:
+    def __init__(self, tree: Tree, thread: Thread, shape: Shape | None = None) -> None:
         self.tree, self.thread = tree, thread
         self.member = tree.spec.team.members[thread.member]
         profile = self.member.profile
         self.choices = tree.router.choices(profile)
         self._gated: object = None
         self.tools = offered_tools(profile, tree.host_tools)
+        self.opening = None if thread.id else tree.spec.opening
+        if self.opening and self.opening.builtin:
+            self.tools = {self.opening.tool: builtin(self.opening.tool)}
+        if thread.start:
+            self.tools = {name: builtin(name) for name in thread.start.tools} | self.tools
+        if tree.spec.policy.mode == "propose":
+            self.tools = {name: _for_proposing(tool) for name, tool in self.tools.items()}
+        schema = thread.start.output_schema if thread.start else tree.spec.output_schema
+        # In another process, the recorded schema stands in for the type.
+        self.shape = None if schema is None else shape or Shape(schema)
         planning = ""
         if tree.spec.plan and not thread.id:
             from .tools.propose_plan import PLANNING
@@ -205,7 +214,7 @@ class Agent:
             tools=specs,
             messages=thread.messages,
             thinking_level=profile.thinking_level,
-            output_schema=None if thread.id else tree.spec.output_schema,
+            output_schema=self.shape.for_model if self.shape else None,
             session_id=tree.journal.session.id,
         )
         self.gauge = Gauge(self.request, thread.stale)
@@ -232,6 +241,11 @@ class Agent:
             ready = [p for p in profiles if not missing_tools(p, self.tree.host_tools)]
             description += f"\n\nThe agents:\n{_roster(ready)}"
         return ToolSpec(tool.name, description, tool.signature.schema)
+
+
+def _for_proposing(tool: Tool) -> Tool:
+    """The gate may find that a shell command only reads. No other such tool can ever run."""
+    return tool if tool.tier in ("read_only", "reversible") or tool.name == "bash" else tool.inert()
 
 
 def _roster(profiles: list[Profile]) -> str:

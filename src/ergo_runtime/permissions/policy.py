@@ -8,7 +8,7 @@ from ..messages import FrozenRecord
 from .rules import parse_rule
 
 Tier = Literal["read_only", "reversible", "external", "irreversible"]
-Mode = Literal["plan", "default", "acceptEdits", "bypassPermissions"]
+Mode = Literal["plan", "default", "acceptEdits", "propose", "bypassPermissions"]
 Action = Literal["run", "ask", "deny"]
 
 TIERS: tuple[Tier, ...] = ("read_only", "reversible", "external", "irreversible")
@@ -18,6 +18,7 @@ ACTIONS: dict[Mode, tuple[Action, Action, Action, Action]] = {
     "plan": ("run", "deny", "deny", "deny"),
     "default": ("run", "ask", "ask", "ask"),
     "acceptEdits": ("run", "run", "ask", "ask"),
+    "propose": ("run", "run", "ask", "ask"),  # where it would ask, the host gets a proposal
     "bypassPermissions": ("run", "run", "run", "run"),
 }
 

@@ -50,10 +50,10 @@ class Source(FrozenRecord, frozen=True):
 
 class Profile(FrozenRecord, frozen=True, kw_only=True):
     name: str
-    description: str
-    role: Role
+    description: str = ""
+    role: Role = "meta"
     instructions: str
-    tools: tuple[str, ...]
+    tools: tuple[str, ...] = ()
     """Those without which the agent doesn't start."""
     optional_tools: tuple[str, ...] = ()
     scoped_tools: tuple[str, ...] = ()

@@ -39,6 +39,16 @@ class Header(Record, tag="session", omit_defaults=False, kw_only=True):
     """What an import brought, to be given back by an export."""
 
 
+class Opening(FrozenRecord, frozen=True):
+    """The one call that a run makes in place of asking a model: a graph, say."""
+
+    tool: str
+    arguments: dict[str, Any]
+    builtin: bool = False
+    proposal: int = 0
+    """The `seq` of the proposal that it applies."""
+
+
 class RunSpec(FrozenRecord, frozen=True, kw_only=True):
     """All that another process needs to go on with a run, except keys."""
 
@@ -57,6 +67,7 @@ class RunSpec(FrozenRecord, frozen=True, kw_only=True):
     """Project instructions for the system prompt."""
     skills: tuple[Skill, ...] = ()
     output_schema: dict[str, Any] | None = None
+    opening: Opening | None = None
     origin: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it)
     """The host's own notes on where the roots and the tools came from."""
 
@@ -98,6 +109,8 @@ class MessageAdded(EntryBase, tag="message"):
     """Its id in the inbox, if it came from there."""
     estimate: int = 0
     """The tokens of a reply that came without its count."""
+    repair: bool = False
+    """It asks again for an answer that didn't have its shape."""
 
 
 class Spent(EntryBase, tag="usage"):
@@ -161,9 +174,12 @@ class AgentStarted(EntryBase, tag="agent_started"):
     """Written in the caller's thread."""
 
     call_id: str
-    job: int
+    job: int | str
     member: int
     task: UserMessage
+    output_schema: dict[str, Any] | None = None
+    tools: tuple[str, ...] = ()
+    """The runtime's own, which a graph gives its nodes."""
 
 
 class AgentFinished(EntryBase, tag="agent_finished"):
@@ -204,6 +220,24 @@ class ApprovalRequested(EntryBase, tag="approval_requested"):
     """Set if the call has started and asks this, having had no effect yet."""
 
 
+class Proposed(EntryBase, tag="proposed"):
+    """A call that was handed to the host, not run."""
+
+    call_id: str
+    tier: Tier
+    reason: str
+    target: str | None = None
+    diff: str | None = None
+    seen: dict[str, str] | None = None
+
+
+class Noted(EntryBase, tag="note"):
+    """State that a tool or an extension keeps for the run."""
+
+    kind: str
+    data: Any
+
+
 class ApprovalDecided(EntryBase, tag="approval_decided"):
     call_id: str
     request: int
@@ -235,6 +269,8 @@ KnownEntry = (
     | Undone
     | ApprovalRequested
     | ApprovalDecided
+    | Proposed
+    | Noted
 )
 
 

@@ -11,7 +11,7 @@ from ..errors import InputError
 from ..events import Decision, Event, Notice
 from ..messages import UserMessage
 from ..status import Outcome
-from ..text import json_text, well_formed
+from ..text import json_value, well_formed
 from . import entries
 from .journal import Journal
 from .session import UNDER_WAY, Session
@@ -60,7 +60,7 @@ def decided(request: entries.ApprovalRequested, decision: Decision) -> entries.A
     if approved and request.question:
         from ..schema_check import misfit
 
-        entry.answer = msgspec.json.decode(json_text(decision.answer))
+        entry.answer = json_value(decision.answer)
         if fault := misfit(entry.answer, request.question.schema):
             cause = "needs an answer" if entry.answer is None else f"can't take that: {fault}"
             raise InputError(f"The question {cause}.", "Answer it, or decline.")

@@ -2,6 +2,9 @@
 
 from bisect import bisect
 from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import msgspec
 
 from .. import events
 from ..budget import Budget, Meter
@@ -13,6 +16,8 @@ from . import entries
 from .store import Log
 from .thread import OpenCall, Thread
 
+PROGRAM = "ergo/program"
+"""As the model of a message that the runtime wrote itself."""
 PLAN_TOOL = "propose_plan"
 UNDER_WAY = ("running", "paused", "stopped")
 _PATHS_TOLD = 50
@@ -24,6 +29,16 @@ def undo_note(undone: entries.Undone) -> str:
     listed, more = undone.paths[:_PATHS_TOLD], len(undone.paths) - _PATHS_TOLD
     names = ", ".join(listed) + (f" and {more:,} more" if more > 0 else "")
     return f"[The user undid your changes to: {names}]"
+
+
+class Offer(NamedTuple):
+    """A proposal, with what is needed to apply it."""
+
+    proposal: events.Proposal
+    entry: entries.Proposed
+    run_id: str
+    spec: entries.RunSpec
+    member: int
 
 
 class Session:
@@ -48,6 +63,11 @@ class Session:
         """The models that the run has given up."""
         self.delivered: set[str] = set()
         """The ids of messages from the inbox."""
+        self.proposals: dict[int, Offer] = {}
+        """Those that can still be applied, of every run, by `seq`."""
+        self.applying: Offer | None = None
+        self.notes: dict[str, list[Any]] = {}
+        """Of the latest run, by kind."""
         try:
             path = entries.branch(log.entries, len(log.entries) if head is None else head)
             own_from = bisect(path, log.header.imported, key=lambda entry: entry.seq)
@@ -104,6 +124,10 @@ class Session:
             case entries.ModelChanged():
                 self.unavailable.add(entry.unavailable)
                 return events.ModelChanged(*source, entry.unavailable, entry.model, entry.reason)
+            case entries.Proposed():
+                return events.Proposed(*source, self._offer(entry, thread))
+            case entries.Noted():
+                self.notes.setdefault(entry.kind, []).append(entry.data)
             case entries.Spent():
                 self.meter.charge(thread.name, entry.model, entry.usage, entry.cost, entry.estimate)
             case entries.Compacted():
@@ -127,6 +151,9 @@ class Session:
 
     def result(self, outcome: Outcome, unread: tuple[str, ...] = ()) -> events.Result:
         approvals = self.approvals if outcome.status == "paused" else []
+        typed = (
+            outcome.status == "completed" and self.run_id and self.spec.output_schema is not None
+        )
         whole = total(self.meter.spend.values())
         return events.Result(
             run_id=self.run_id,
@@ -144,6 +171,8 @@ class Session:
             retry_at=outcome.retry_at,
             approvals=approvals,
             unread=unread,
+            output=msgspec.json.decode(outcome.text) if typed else None,
+            proposals=tuple(o.proposal for o in self.proposals.values() if o.run_id == self.run_id),
         )
 
     @property
@@ -181,12 +210,14 @@ class Session:
         if isinstance(message, ToolResult):
             return events.ToolFinished(*source, message)
         if isinstance(message, AssistantMessage):
-            self.meter.turns += 1
-            self.meter.charge(
-                thread.name, message.model, message.usage, message.cost, entry.estimate
-            )
+            if message.model != PROGRAM:
+                self.meter.turns += 1
+                self.meter.charge(
+                    thread.name, message.model, message.usage, message.cost, entry.estimate
+                )
             return events.Replied(*source, message)
         if entry.posted is None:
+            thread.repairs += entry.repair
             return events.Notice(*source[:3], text_of(message))
         self.delivered.add(entry.posted)
         thread.asked.append(message)
@@ -211,6 +242,13 @@ class Session:
         else:
             self.meter.worked_until(entry.timestamp)
 
+    def _offer(self, entry: entries.Proposed, thread: Thread) -> events.Proposal:
+        call = thread.calls[entry.call_id].call
+        key, facts = f"{self.id}-{entry.seq}", (entry.tier, entry.reason, entry.diff)
+        proposal = events.Proposal(key, self.id, call.name, call.arguments, thread.agents, *facts)
+        self.proposals[entry.seq] = Offer(proposal, entry, self.run_id, self.spec, thread.member)
+        return proposal
+
     def _move(self, entry: entries.StatusChanged) -> None:
         self.check_move(entry.outcome)
         if entry.outcome.status != "running":
@@ -226,7 +264,7 @@ class Session:
 
     def _end_branch(self, summary: str = "") -> None:
         self.main.close_calls()
-        self.threads = {0: self.main}
+        self.threads, self.proposals = {0: self.main}, {}
         if self.outcome.status in UNDER_WAY:
             self.outcome = Outcome("cancelled", self.main.last_words)
         if summary:
@@ -251,7 +289,8 @@ class Session:
         spec = self.spec
         self.budget, self.meter = spec.budget, Meter(entry.timestamp)
         self.planning, self.allowed, self.unavailable = spec.plan, (), set()
-        self.outcome = Outcome("running")
+        self.applying = self.proposals.pop(spec.opening.proposal, None) if spec.opening else None
+        self.outcome, self.notes = Outcome("running"), {}
         self.threads = {0: self.main}
         self.main.begin_run(spec.team.entry, (spec.agent,))
         self.main.add(entry.prompt, entry.seq)
@@ -261,11 +300,13 @@ class Session:
 
     def _start_agent(self, entry: entries.AgentStarted, parent: Thread) -> events.AgentStarted:
         name = self.spec.team.members[entry.member].profile.name
-        child = self.threads[entry.seq] = Thread(entry.seq, head=entry.id)
+        child = self.threads[entry.seq] = Thread(entry.seq, head=entry.id, start=entry)
         child.begin_run(entry.member, (*parent.agents, name))
         child.add(entry.task, entry.seq)
         child.asked = [entry.task]
         slot = parent.calls[entry.call_id]
-        slot.children = {**(slot.children or {}), entry.job: child}
+        slot.children = slot.children or {}
+        slot.children[entry.job] = child
         source = (self.run_id, child.agents, child.id, entry.seq)
-        return events.AgentStarted(*source, parent.id, text_of(entry.task))
+        step = entry.job if isinstance(entry.job, str) else None
+        return events.AgentStarted(*source, parent.id, text_of(entry.task), step)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ..events import Question
 from ..messages import AssistantMessage, Image, Message, Text, ToolCall, ToolResult, UserMessage
 from ..status import Outcome
-from .entries import ApprovalDecided, ApprovalRequested, ToolStarted
+from .entries import AgentStarted, ApprovalDecided, ApprovalRequested, ToolStarted
 
 _LONGEST_CYCLE = 3
 
@@ -29,7 +29,7 @@ class OpenCall:
     """In the order of asking."""
     approved_files: dict[str, str] | None = None
     """The digests that its approval rests on. Only this reply's own writes move them on."""
-    children: dict[int, "Thread"] | None = None
+    children: dict[int | str, "Thread"] | None = None
 
     def failure(self, text: str, **details: object) -> ToolResult:
         call = self.call
@@ -66,7 +66,10 @@ class Thread:
     """The prompt or task that it is working on, and what the user has sent since."""
     todos: list[dict[str, Any]] = field(default_factory=list)
     outcome: Outcome | None = None
+    start: AgentStarted | None = None
+    """None for the entry agent."""
     turns: int = 0
+    repairs: int = 0
     last_words: str = ""
     repeats: int = 0
     """How often the latest turn, or short cycle of turns, has come round with the same results."""
@@ -88,7 +91,7 @@ class Thread:
 
     def renew(self) -> None:
         """The user has said to go on, so the guards against running away count afresh."""
-        self.turns, self.repeats = 0, 0
+        self.turns = self.repairs = self.repeats = 0
         self._recent, self._streaks = [], [0] * _LONGEST_CYCLE
 
     def add(self, message: Message, seq: int) -> None:

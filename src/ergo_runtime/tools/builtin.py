@@ -22,7 +22,16 @@ BUILTIN_NAMES = frozenset(
     )
 )
 
+# No profile can name these: the runtime hands them out.
+_PATTERN_TOOLS = {
+    "graph": "..patterns.graph.running",
+    "memory": "..patterns.graph.sharing",
+    "send_message": "..patterns.graph.sharing",
+    "pair": "..patterns.pairing",
+}
+
 
 @cache
 def builtin(name: str) -> Tool:
-    return Tool.of(getattr(import_module(f".{name}", __package__), name))
+    module = _PATTERN_TOOLS.get(name, f".{name}")
+    return Tool.of(getattr(import_module(module, __package__), name))

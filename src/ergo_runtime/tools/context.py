@@ -1,18 +1,41 @@
 """What a tool may know of the run that calls it."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar, overload
 
+from ..errors import RunFailed
 from ..events import Question
 from ..messages import Message
 from ..permissions.workspace import Workspace
+from ..shapes import Shape, shape_of
 from ..status import Outcome
+from ..text import json_text
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeVar as TypeVarWithDefault
+
+    Deps = TypeVarWithDefault("Deps", default=Any)
+else:
+    Deps = TypeVar("Deps")
+T = TypeVar("T")
+
+
+class Task(NamedTuple):
+    """A job for a delegate."""
+
+    key: int | str
+    """Unique within the call. When the call is started again, it finds the job's thread."""
+    agent: str
+    text: str
+    shape: Shape | None = None
+    tools: tuple[str, ...] = ()
+    """Further tools of the runtime's own. Only a graph can give these."""
 
 
 @dataclass(slots=True)
-class ToolContext:
+class ToolContext(Generic[Deps]):
     """A tool gets this by annotating a parameter with it. The model never sees that parameter."""
 
     # Lets another copy of the core recognise the annotation.
@@ -37,10 +60,16 @@ class ToolContext:
     """For each resolved path, its digest when the caller or an approver last saw it."""
     cleanup: AsyncExitStack
     """Unwound when the run ends or pauses."""
-    delegate: Callable[[Sequence[tuple[int, str, str]]], Awaitable[list[tuple[str, Outcome]]]]
-    """Runs (number, agent, task) jobs at once. Gives each child's log reference and outcome."""
+    delegate: Callable[[Sequence[Task]], Awaitable[list[tuple[str, Outcome]]]]
+    """Runs the tasks at once. Gives each child's log reference and outcome."""
     put_question: Callable[[Question], Awaitable[Any]]
     """Gives a human's answer, or raises `Declined`. With nobody attached, the run pauses."""
+    deps: Deps
+    """What the host gave the runtime or the run."""
+    note: Callable[[str, Any], Awaitable[None]]
+    """Keeps JSON data of some kind in the log."""
+    notes: Mapping[str, Sequence[Any]]
+    """What any call in this run has noted, by kind, the oldest first."""
     todos: Sequence[Mapping[str, Any]] = ()
     """The caller's checklist."""
     confined: bool = False
@@ -51,3 +80,55 @@ class ToolContext:
     """Whether the sandbox must keep this resolved path from changing."""
     partial_output: str = ""
     """Set this before a cancellation leaves the tool, and it is kept in the call's result."""
+    _steps: int = 0
+
+    @overload
+    async def ask(self, prompt: str) -> str: ...
+    @overload
+    async def ask(self, prompt: str, output: type[T]) -> T: ...
+    @overload
+    async def ask(self, prompt: str, output: Any) -> Any: ...
+    async def ask(self, prompt: str, output: Any = str) -> Any:
+        """Ask a human for a value of this type. Raises `Declined` if they won't say.
+
+        With nobody attached the run pauses. Once it is answered the tool starts from the top,
+        and gets the answers that it already has at once.
+        """
+        shape = shape_of(output)
+        schema = shape.schema if shape else {"type": "string"}
+        answer = await self.put_question(Question(prompt, schema))
+        return shape.value(json_text(answer)) if shape else answer
+
+    @overload
+    def run(self, agent: str, task: str, *, key: str = "") -> Coroutine[Any, Any, str]: ...
+    @overload
+    def run(
+        self, agent: str, task: str, output: type[T], *, key: str = ""
+    ) -> Coroutine[Any, Any, T]: ...
+    @overload
+    def run(
+        self, agent: str, task: str, output: Any, *, key: str = ""
+    ) -> Coroutine[Any, Any, Any]: ...
+    def run(
+        self, agent: str, task: str, output: Any = str, *, key: str = ""
+    ) -> Coroutine[Any, Any, Any]:
+        """A delegate's answer. Raises `RunFailed` if it gave none.
+
+        After a pause or a crash, a step that has finished answers from the log. Steps are told
+        apart by the order of these calls or, where that order may vary, by their `key`.
+        """
+        self._steps += not key
+        return self._answer(Task(key or self._steps, agent, task, shape_of(output)))
+
+    async def together(self, *steps: Coroutine[Any, Any, T]) -> list[T]:
+        """Their results, in order. Unlike `asyncio.gather`, it lets the rest go on at a pause."""
+        from ..delegation import side_by_side
+
+        return await side_by_side(steps)
+
+    async def _answer(self, task: Task) -> Any:
+        ((_, outcome),) = await self.delegate([task])
+        if outcome.status != "completed":
+            cause = f"{task.agent} did not finish ({outcome.status}): {outcome.error}"
+            raise RunFailed(cause, code=outcome.code or "")
+        return task.shape.value(outcome.text) if task.shape else outcome.text

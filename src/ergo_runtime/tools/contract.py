@@ -3,11 +3,12 @@
 import inspect
 import re
 from collections.abc import Awaitable, Callable
+from copy import copy
 from dataclasses import dataclass, field
 from functools import partial, update_wrapper
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
-from ..errors import InputError
+from ..errors import InputError, ToolError
 from ..messages import Image, Text
 from ..permissions.policy import TIERS, Tier
 from ..text import json_text
@@ -140,6 +141,12 @@ class Tool:
     def wants_context(self) -> bool:
         return self.signature.context_parameter is not None
 
+    def inert(self) -> "Tool":
+        """A copy that can be offered, validated and previewed, but holds nothing to run."""
+        copied = copy(self)
+        copied._function, copied._is_async = _nothing_to_run, False
+        return copied
+
     async def call(self, arguments: dict[str, Any], context: "ToolContext | None") -> Reply:
         """Only the loop calls this, and only after the gate."""
         value = await self._invoke(self._function, self._is_async, arguments, context)
@@ -173,3 +180,7 @@ class Tool:
         value = await in_thread(lambda: function(**arguments))
         # A plain decorator around an async function hides that it is one.
         return await value if inspect.isawaitable(value) else value
+
+
+def _nothing_to_run(**_: object) -> None:
+    raise ToolError("This run can only propose that call.")

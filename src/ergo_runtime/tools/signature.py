@@ -26,8 +26,8 @@ class Signature:
             self._type = msgspec.defstruct(
                 "Arguments", fields, kw_only=True, forbid_unknown_fields=True
             )
-            self._decoder = msgspec.json.Decoder(self._type, dec_hook=_custom_value)
-            self.schema = _flat_schema(msgspec.json.schema(self._type, schema_hook=_custom_schema))
+            self._decoder = msgspec.json.Decoder(self._type, dec_hook=custom_value)
+            self.schema = flat_schema(msgspec.json.schema(self._type, schema_hook=custom_schema))
             for key, parameter in self.schema["properties"].items():
                 _simplify(parameter, optional=key not in self.schema["required"])
         except (TypeError, NameError, ValueError) as error:
@@ -45,7 +45,7 @@ class Signature:
             if name not in hints:
                 raise TypeError(f"'{name}' has no type annotation")
             hint = hints[name]
-            if getattr(hint, "__ergo_context__", False):
+            if getattr(get_origin(hint) or hint, "__ergo_context__", False):
                 self.context_parameter = name
                 continue
             extras = get_args(hint)[1:] if get_origin(hint) is Annotated else ()
@@ -68,7 +68,7 @@ class Signature:
             try:
                 repaired = msgspec.json.encode(self._repaired(arguments))
                 parsed = msgspec.json.decode(
-                    repaired, type=self._type, strict=False, dec_hook=_custom_value
+                    repaired, type=self._type, strict=False, dec_hook=custom_value
                 )
             except msgspec.ValidationError as error:
                 raise ToolError(f"Invalid arguments: {error}.", "Nothing was run.") from None
@@ -104,7 +104,7 @@ def _constant(value: object) -> Callable[[], object]:
 
 def _fits(value: object, hint: Any) -> bool:
     try:
-        msgspec.convert(value, hint, dec_hook=_custom_value)
+        msgspec.convert(value, hint, dec_hook=custom_value)
     except msgspec.ValidationError:
         return False
     return True
@@ -117,15 +117,15 @@ def _unquoted(text: str) -> object:
         return text
 
 
-def _custom_value(kind: Any, value: Any) -> object:
+def custom_value(kind: Any, value: Any) -> object:
     return kind(value) if issubclass(kind, PurePath) else kind.model_validate(value)
 
 
-def _custom_schema(kind: Any) -> dict[str, Any]:
+def custom_schema(kind: Any) -> dict[str, Any]:
     if issubclass(kind, PurePath):
         return {"type": "string"}
     if hasattr(kind, "model_json_schema"):  # Pydantic, without importing it
-        return _flat_schema(kind.model_json_schema())
+        return flat_schema(kind.model_json_schema())
     raise TypeError(f"JSON has no form for {kind.__name__}")
 
 
@@ -141,7 +141,7 @@ def _simplify(parameter: dict[str, Any], *, optional: bool) -> None:
         parameter["type"] = "string"
 
 
-def _flat_schema(schema: dict[str, Any]) -> dict[str, Any]:
+def flat_schema(schema: dict[str, Any]) -> dict[str, Any]:
     """Write out each `$ref`, since many servers don't follow them."""
     definitions = schema.pop("$defs", {})
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 from ..errors import ToolError
 from ..messages import Text
 from ..status import Outcome
-from .context import ToolContext
+from .context import Task, ToolContext
 from .contract import Reply, tool
 
 MAX_TASKS = 8
@@ -43,7 +43,7 @@ async def subagent(
         raise ToolError(f"One call takes at most {MAX_TASKS} tasks, and this has {len(jobs)}.")
     if chain:
         return await _run_chain(context, jobs)
-    ends = await context.delegate([(n, job.agent, job.task) for n, job in enumerate(jobs)])
+    ends = await context.delegate([Task(n, job.agent, job.task) for n, job in enumerate(jobs)])
     failed = any(outcome.status != "completed" for _, outcome in ends)
     text = _report(jobs[0], *ends[0]) if single else _sections(jobs, ends)
     return Reply([Text(text)], is_error=failed)
@@ -54,7 +54,7 @@ async def _run_chain(context: ToolContext, jobs: list[Job]) -> Reply:
     previous = ""
     for number, job in enumerate(jobs):
         task = job.task.replace("{previous}", previous)
-        ends += await context.delegate([(number, job.agent, task)])
+        ends += await context.delegate([Task(number, job.agent, task)])
         if ends[-1][1].status != "completed":
             stopped = f"The chain stopped at step {number + 1} of {len(jobs)}."
             return Reply([Text(f"{stopped}\n\n{_sections(jobs, ends)}")], is_error=True)
