@@ -11,6 +11,9 @@ PATH="$envs/tools/bin:$PATH" bash "$here/setup.sh" "$envs" \
   ergo ergo-disk ergo-cli agno pi-core pi-cli pydantic-ai openai-agents aiohttp rulesync apm
 python3 "$here/run.py" "$envs" --json "$envs/samples.json"
 (cd "$here/.." && .venv/bin/python -m benchmarks.protocols && .venv/bin/python benchmarks/tools.py)
+for part in gate sandbox checkpoints sessions; do
+  (cd "$here/.." && .venv/bin/python "benchmarks/$part.py")
+done
 python3 "$here/resources.py" "$envs"
 "$envs/ergo-cli/bin/python" "$here/package_scaling.py"
 (cd "$here/.." && .venv/bin/python -m benchmarks.interfaces)

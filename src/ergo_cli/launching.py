@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from ergo_agent.history import latest_session, recorded_spec, require_trust
+from ergo_agent.history import find_session, latest_session, recorded_spec, require_trust
 from ergo_agent.home import Home
 from ergo_agent.host import Host
 from ergo_agent.settings import Settings, policy_of
@@ -23,7 +23,9 @@ def saved_sessions() -> FileStore:
 def chosen_session(session: str | None, latest: bool, cwd: Path | None) -> str | None:
     if latest and session is not None:
         raise InputError("--continue and --session both choose a session.", "Give one of them.")
-    return latest_session(saved_sessions(), cwd or Path()) if latest else session
+    if latest:
+        return latest_session(saved_sessions(), cwd or Path())
+    return None if session is None else find_session(saved_sessions(), session)
 
 
 async def launch(

@@ -3,9 +3,15 @@
 import math
 
 from msgspec import field
+from msgspec.structs import force_setattr
 
 from .errors import InputError
 from .messages import FrozenRecord
+
+_COUNTS = (
+    *("max_agent_turns", "max_depth", "max_children", "max_requests"),
+    *("retries", "repairs", "context_window"),
+)
 
 
 class Options(FrozenRecord, frozen=True, kw_only=True):
@@ -34,6 +40,11 @@ class Options(FrozenRecord, frozen=True, kw_only=True):
     """Variables that child processes get beyond the allowlist."""
 
     def __post_init__(self) -> None:
+        for name in _COUNTS:
+            if isinstance(count := getattr(self, name), float):
+                if not count.is_integer():
+                    raise InputError(f"{name} is {count}.", "Give a whole number.")
+                force_setattr(self, name, int(count))  # a log with 1e5 for an int wouldn't open
         for name in ("max_agent_turns", "max_requests", "idle_timeout"):
             if not 0 < getattr(self, name) < math.inf:
                 raise InputError(

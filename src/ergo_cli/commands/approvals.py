@@ -5,7 +5,7 @@ from typing import Annotated, BinaryIO
 
 import typer
 
-from ergo_agent.history import latest_session, open_approvals, recorded_spec
+from ergo_agent.history import find_session, latest_session, open_approvals, recorded_spec
 from ergo_runtime.budget import Budget
 from ergo_runtime.errors import InputError
 from ergo_runtime.events import Approval, Decision
@@ -110,7 +110,8 @@ def resume_command(
     A new budget is for the whole run: what it has used so far still counts.
     """
     budget = Budget(turns=max_turns, tokens=max_tokens, cost=max_cost, seconds=max_seconds)
-    _go_on(_latest() if session is None else session, {}, trust, as_json, budget)
+    found = _latest() if session is None else find_session(saved_sessions(), session)
+    _go_on(found, {}, trust, as_json, budget)
 
 
 def _latest() -> str:

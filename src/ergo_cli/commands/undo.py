@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from ergo_agent.history import find_session
 from ergo_agent.home import Home
 from ergo_runtime.checkpoints import Checkpoints
 from ergo_runtime.checkpoints.restoring import Reason
@@ -52,7 +53,9 @@ def undo_command(
 async def _undo(home: Home, session: str | None, scope: Scope, dry_run: bool) -> UndoReport:
     store, checkpoints = FileStore(home.sessions), Checkpoints(home.checkpoints)
     if session is not None:
-        return await undo(store, checkpoints, session, scope=scope, dry_run=dry_run)
+        return await undo(
+            store, checkpoints, find_session(store, session), scope=scope, dry_run=dry_run
+        )
     folder = os.path.realpath(".")
     report = UndoReport(session_id=None, scope=scope, dry_run=dry_run)
     async for candidate in sessions_with_changes(store, checkpoints, folder):
@@ -60,7 +63,7 @@ async def _undo(home: Home, session: str | None, scope: Scope, dry_run: bool) ->
         if report.workspace:
             break
     # The user may have the latest session in mind, whose changes no checkpoint covers.
-    latest = next((header.id for header, _ in store.recent() if header.cwd == folder), None)
+    latest = next((header.id for header, _ in store.recent(folder)), None)
     if latest and latest != report.session_id:
         calls = standing_calls((await store.read(latest)).entries)
         report.uncovered += tuple(call.command for call in calls if call.command is not None)

@@ -12,7 +12,7 @@ from .entries import EntryBase, Header
 @dataclass(frozen=True, slots=True)
 class Log:
     header: Header
-    entries: list[EntryBase] = field(default_factory=list)
+    entries: list[EntryBase] = field(default_factory=list, repr=False)
     warnings: Sequence[str] = ()
 
 
