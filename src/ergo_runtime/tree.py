@@ -216,6 +216,7 @@ class Agent:
             thinking_level=profile.thinking_level,
             output_schema=self.shape.for_model if self.shape else None,
             session_id=tree.journal.session.id,
+            thread=thread.id,
         )
         self.gauge = Gauge(self.request, thread.stale)
 

@@ -33,6 +33,8 @@ class Request:
     """A JSON Schema for the final answer, where the protocol can hold a model to one."""
     session_id: str = ""
     """The same in every process that goes on with the session: a key for the provider's cache."""
+    thread: int = 0
+    """Tells apart the agents of a run, as in events. The entry agent is 0."""
     cache: dict[object, Any] = field(default_factory=dict)
     """Where a model may keep what it has encoded, so that it pays once for each message."""
 
