@@ -5,8 +5,9 @@ from typing import Any, TypeVar, Unpack, overload
 
 from ..errors import InputError, RunPaused
 from ..resources.profile import Profile
-from ..runtime import Runtime, StartOptions
+from ..runtime import Runtime
 from ..sessions.store import MemoryStore
+from ..starting import StartOptions
 from ..text import json_text
 
 T = TypeVar("T")

@@ -1,0 +1,120 @@
+"""What a host lends to its runs, which no log can hold: tools, models, keys and an approver."""
+
+import asyncio
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
+
+from .errors import InputError, did_you_mean
+from .permissions.policy import Policy
+from .permissions.rules import parse_rule, relative_to
+from .permissions.workspace import Workspace
+from .providers.catalog import Catalog
+from .providers.model import Model
+from .resources.aliases import our_tools
+from .resources.root import ROOT_PARTS
+from .routing import Router
+from .sessions import entries
+from .sessions.journal import Journal
+from .text import well_formed
+from .tools.builtin import BUILTIN_NAMES
+from .tools.contract import Tool
+from .tree import Approver, Tree, missing_tools
+
+if TYPE_CHECKING:
+    from .checkpoints import Checkpoints
+    from .starting import StartOptions
+
+
+@dataclass(slots=True, kw_only=True)
+class Equipment:
+    tools: dict[str, Tool]
+    catalog: Catalog
+    own_model: Model | None
+    policy: Policy
+    approver: Approver | None
+    deps: Any
+    env: Mapping[str, str]
+    private: Sequence[str]
+    checkpoints: "Checkpoints | None"
+
+    def with_own_denials(self, policy: Policy) -> Policy:
+        deny = tuple(dict.fromkeys((*policy.deny, *self.policy.deny)))
+        return replace(policy, deny=deny, confine_all=policy.confine_all or self.policy.confine_all)
+
+    def check_rules(self, policy: Policy, *, near_misses_only: bool = False) -> None:
+        """Raise for a rule that names none of this runtime's tools, and so would do nothing."""
+        names = [*BUILTIN_NAMES, *self.tools]
+        for rule in map(parse_rule, (*policy.allow, *policy.deny)):
+            if any(map(rule.names, names)):
+                continue
+            meant = next(
+                (name for name in our_tools(rule.tool) if name in BUILTIN_NAMES), rule.tool
+            )
+            hint = did_you_mean(meant, BUILTIN_NAMES if near_misses_only else names)
+            if hint or not near_misses_only:
+                fix = f"{hint}The tools are: {', '.join(sorted(names))}."
+                raise InputError(f"The rule '{rule.text}' names no tool.", fix)
+
+    def check(self, spec: entries.RunSpec, own_model: Model | None) -> Model | None:
+        """The entry agent's model. Raises for whatever would keep that agent from starting."""
+        if not os.path.isdir(spec.cwd):
+            raise InputError(
+                "The working folder is not there.", "Restore it, or name another.", path=spec.cwd
+            )
+        if well_formed(spec.cwd) != spec.cwd:
+            raise InputError("The working folder's name is not UTF-8.", "Rename it.", path=spec.cwd)
+        self.check_rules(spec.policy, near_misses_only=True)  # others may be for another host
+        entry, router = spec.team.members[spec.team.entry], Router(spec, self.catalog, own_model)
+        if fault := missing_tools(entry.profile, self.tools):
+            raise fault
+        if not spec.opening:
+            return router.check(entry.profile)
+        for member in map(spec.team.members.__getitem__, entry.delegates.values()):
+            if fault := missing_tools(member.profile, self.tools):
+                raise fault
+            router.check(member.profile)
+        return None
+
+    def tree(
+        self,
+        spec: entries.RunSpec,
+        journal: Journal,
+        own_model: Model | None,
+        options: "StartOptions",
+        cancelled: asyncio.Event,
+    ) -> Tree:
+        configuration = [os.path.join(root, part) for root in spec.roots for part in ROOT_PARTS]
+        private = [place for place in self.private if relative_to(spec.cwd, place) is None]
+        skills = [os.path.realpath(os.path.dirname(skill.path)) for skill in spec.skills]
+        workspace = Workspace(spec.cwd, configuration, private, skills, self.env.get("HOME", ""))
+        return Tree(
+            spec=spec,
+            journal=journal,
+            workspace=workspace,
+            host_tools=self.tools,
+            router=Router(spec, self.catalog, own_model),
+            env=self.env,
+            secrets=self.catalog.secrets,
+            approver=options.get("approver") or self.approver,
+            deps=self.deps if options.get("deps") is None else options["deps"],
+            cancelled=cancelled,
+            budget=journal.session.budget,
+            checkpoints=self.checkpoints,
+            request_slots=asyncio.Semaphore(spec.options.max_requests),
+        )
+
+
+def tools_by_name(functions: Iterable[Callable[..., Any]]) -> dict[str, Tool]:
+    tools: dict[str, Tool] = {}
+    for tool in map(Tool.of, functions):
+        key = tool.name.lower()
+        if key in tools or key in BUILTIN_NAMES:
+            raise InputError(
+                f"There is already a tool called '{tool.name}'.", "Rename it with @tool(name=...)."
+            )
+        tools[key] = tool
+    return tools

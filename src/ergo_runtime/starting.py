@@ -1,0 +1,135 @@
+"""From what a run is started with, and its runtime's defaults, to what the run records."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypedDict, Union
+
+from .budget import Budget
+from .casting import Casting
+from .equipment import Equipment
+from .errors import InputError
+from .messages import File, Image, Part, Text, UserMessage
+from .options import Options
+from .permissions.policy import Policy
+from .providers.model import Model
+from .providers.table import provider_of
+from .resources.commands import expand_command
+from .resources.profile import Profile
+from .routing import OWN_MODEL
+from .sessions import entries
+from .shapes import Shape
+from .text import well_formed
+from .tree import Approver
+
+if TYPE_CHECKING:
+    from .programs import Procedure
+
+Place = str | os.PathLike[str]
+Entry = Union[str, Profile, "Procedure"]
+
+
+class StartOptions(TypedDict, total=False):
+    """For one run. What is left out comes from the runtime."""
+
+    model: str | Model | None
+    base_url: str | None
+    policy: Policy | None
+    budget: Budget | None
+    approver: Approver | None
+    deps: Any
+    cwd: Place | None
+    session: str | None
+    """Go on after this session's last run."""
+    attachments: Sequence[Place | Image | File]
+    plan: bool
+    """Only read until the user has accepted a plan."""
+    literal: bool
+    """The prompt is data: `/name` at its start is not a template or a skill."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Defaults:
+    casting: Casting
+    agent: str | None
+    model: str | Model | None
+    base_url: str | None
+    fallbacks: tuple[str, ...]
+    options: Options
+    budget: Budget
+    cwd: str
+    trusted_roots: tuple[str, ...]
+    context: str
+    origin: dict[str, str]
+
+    def spec(
+        self,
+        equipment: Equipment,
+        agent: Entry,
+        prompt: str | None,
+        shape: Shape | None,
+        options: StartOptions,
+    ) -> tuple[entries.RunSpec, str]:
+        """What the run records, and its prompt with any template filled in."""
+        agent, prompt = self._entry(agent, prompt)
+        model = options.get("model") or self.model
+        opening, prompt = None, well_formed(prompt)
+        if isinstance(agent, (str, Profile)):
+            team, roots, skills = self.casting.agent(agent)
+            if not prompt.strip() and not options.get("attachments"):
+                raise InputError("The prompt is empty.", "Say what the agent should do.")
+            prompt = prompt if options.get("literal") else expand_command(prompt, roots)
+        elif options.get("attachments") or options.get("plan"):
+            raise InputError("Only an agent takes attachments, or makes a plan.")
+        else:
+            (team, _, skills), opening = self.casting.program(agent.as_program(), prompt)
+            prompt = prompt or "Begin."
+        name = model if isinstance(model, str) else team.members[team.entry].profile.route(None)
+        base_url, cwd = options.get("base_url") or self.base_url_for(name or ""), options.get("cwd")
+        policy, budget = options.get("policy"), options.get("budget")
+        spec = entries.RunSpec(
+            team=team,
+            model=equipment.catalog.pinned(name or "")
+            if isinstance(model, str | None)
+            else OWN_MODEL,
+            fallbacks=tuple(map(equipment.catalog.pinned, self.fallbacks)),
+            base_url=base_url,
+            cwd=os.path.realpath(cwd) if cwd else self.cwd,
+            policy=equipment.with_own_denials(policy) if policy else equipment.policy,
+            options=self.options,
+            budget=budget.over(self.budget) if budget else self.budget,
+            plan=options.get("plan", False),
+            roots=self.trusted_roots,
+            context=self.context,
+            skills=skills,
+            output_schema=shape.schema if shape else None,
+            opening=opening,
+            origin=self.origin,
+        )
+        if spec.plan and spec.policy.mode == "plan":
+            fix = "Give the permission mode in which the accepted plan should run."
+            raise InputError("In the permission mode 'plan', no plan could be carried out.", fix)
+        return spec, prompt
+
+    def base_url_for(self, model: str) -> str | None:
+        """Given with one provider, it is not another's address."""
+        own = provider_of(self.model) if isinstance(self.model, str) else ""
+        return self.base_url if own in ("", provider_of(model)) else None
+
+    def _entry(self, agent: Entry, prompt: str | None) -> tuple[Entry, str]:
+        if prompt is not None or not isinstance(agent, str):
+            return agent, prompt or ""
+        if not self.agent:
+            raise InputError("This runtime has no default agent.", "Give an agent, then a prompt.")
+        return self.agent, agent
+
+
+def first_message(
+    prompt: str, attachments: Sequence[Place | Image | File], model: Model | None
+) -> UserMessage:
+    said: list[Part] = [Text(well_formed(prompt))] if prompt.strip() else []
+    if attachments and model:
+        from .attachments import attach
+
+        said += [attach(item, model) for item in attachments]
+    return UserMessage(said)
