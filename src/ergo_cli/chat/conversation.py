@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -21,18 +20,8 @@ from ergo_runtime.sessions import entries
 from ergo_runtime.sessions.session import PLAN_TOOL, Session
 from ergo_runtime.tree import Approver
 
+from ..commands.options import RunOptions
 from ..launching import launch, saved_sessions
-
-
-@dataclass(frozen=True)
-class Flags:
-    """From the command line."""
-
-    settings: Settings
-    agent: str | None
-    root: Path | None
-    cwd: Path | None
-    trust: bool
 
 
 class Conversation:
@@ -40,8 +29,9 @@ class Conversation:
     runtime: Runtime
     agent: str
 
-    def __init__(self, flags: Flags) -> None:
+    def __init__(self, flags: RunOptions) -> None:
         self.flags, self.store = flags, saved_sessions()
+        self._root = flags.root and flags.root.absolute()  # a launch changes the current folder
         self.session: str | None = None
         self.model: str | None = None
         self.planning = False
@@ -59,7 +49,7 @@ class Conversation:
         flags, earlier = self.flags, getattr(self, "runtime", None)
         cwd = self.host.project.folder if earlier else flags.cwd
         host, runtime, agent = await launch(
-            flags.settings, flags.agent, flags.root, cwd, trust=flags.trust, session=session
+            flags.settings, flags.agent, self._root, cwd, trust=flags.trust, session=session
         )
         find_profile(agent, host.roots)
         past = Session(await self.store.read(session)) if session else None

@@ -1,9 +1,15 @@
 """Options that several commands share."""
 
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+
+from ergo_agent.settings import Settings
 
 RootOption = Annotated[
     Path | None,
@@ -27,6 +33,10 @@ BaseUrlOption = Annotated[
 FallbackOption = Annotated[
     list[str] | None,
     typer.Option(metavar="PROVIDER/ID", help="Go on with this model in an outage."),
+]
+AttachOption = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="FILE", help="Send an image, audio, PDF or text file."),
 ]
 CwdOption = Annotated[Path | None, typer.Option(help="The working folder.")]
 ModeOption = Annotated[
@@ -65,3 +75,46 @@ TurnsOption = Annotated[int | None, _budget("N", "Stop after this many model rep
 TokensOption = Annotated[int | None, _budget("N", "Stop after this many tokens.")]
 CostOption = Annotated[float | None, _budget("DOLLARS", "Stop after spending this much.")]
 SecondsOption = Annotated[float | None, _budget("N", "Stop after this many seconds of work.")]
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    """What every command that starts runs takes. See `with_run_options`."""
+
+    agent: AgentOption = None
+    model: ModelOption = None
+    base_url: BaseUrlOption = None
+    fallback: FallbackOption = None
+    root: RootOption = None
+    cwd: CwdOption = None
+    permission_mode: ModeOption = None
+    allow: AllowOption = None
+    deny: DenyOption = None
+    trust: TrustOption = False
+    idle_timeout: IdleOption = None
+    context_window: WindowOption = None
+    max_turns: TurnsOption = None
+    max_tokens: TokensOption = None
+    max_cost: CostOption = None
+    max_seconds: SecondsOption = None
+
+    @property
+    def settings(self) -> Settings:
+        given = vars(self) | {"fallbacks": self.fallback or None}
+        names = given.keys() & Settings.__struct_fields__
+        return Settings(**{name: given[name] for name in names if given[name] is not None})
+
+
+def with_run_options(command: Callable[..., None]) -> Callable[..., None]:
+    """The command's first parameter gets a `RunOptions`, whose fields typer sees in its place."""
+    shared = inspect.signature(RunOptions).parameters
+    _, *own = inspect.signature(command).parameters.values()
+    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*shared.values(), *own)]
+
+    @wraps(command)
+    def gather(**given: Any) -> None:
+        command(RunOptions(**{name: given.pop(name) for name in shared}), **given)
+
+    gather.__annotations__ = {each.name: each.annotation for each in parameters}
+    vars(gather)["__signature__"] = inspect.Signature(parameters)
+    return gather

@@ -1,11 +1,9 @@
 import asyncio
 import sys
-from pathlib import Path
 from typing import Annotated, BinaryIO
 
 import typer
 
-from ergo_agent.settings import Settings
 from ergo_runtime.errors import InputError
 
 from ..following import follow, reserved_stdout
@@ -15,57 +13,28 @@ from . import options
 MAX_PROMPT_BYTES = 16 << 20
 
 
+@options.with_run_options
 def run_command(
+    flags: options.RunOptions,
     prompt: Annotated[str, typer.Argument(help="What to do, or - to read it from standard input.")],
-    agent: options.AgentOption = None,
-    model: options.ModelOption = None,
-    base_url: options.BaseUrlOption = None,
-    fallback: options.FallbackOption = None,
-    attach: Annotated[
-        list[Path] | None,
-        typer.Option(metavar="FILE", help="Send an image, audio, PDF or text file."),
-    ] = None,
-    root: options.RootOption = None,
-    cwd: options.CwdOption = None,
-    permission_mode: options.ModeOption = None,
-    allow: options.AllowOption = None,
-    deny: options.DenyOption = None,
+    attach: options.AttachOption = None,
     plan: options.PlanOption = False,
-    trust: options.TrustOption = False,
     continue_: options.ContinueOption = False,
     session: options.SessionOption = None,
-    idle_timeout: options.IdleOption = None,
-    context_window: options.WindowOption = None,
-    max_turns: options.TurnsOption = None,
-    max_tokens: options.TokensOption = None,
-    max_cost: options.CostOption = None,
-    max_seconds: options.SecondsOption = None,
     as_json: options.EventsOption = False,
 ) -> None:
     """Run an agent on a prompt.
 
     Example: `ergo run "What does this project do?" -m anthropic/MODEL`
     """
-    flags = Settings(
-        model=model,
-        base_url=base_url,
-        fallbacks=fallback or None,
-        permission_mode=permission_mode,
-        allow=allow or (),
-        deny=deny or (),
-        idle_timeout=idle_timeout,
-        context_window=context_window,
-        max_turns=max_turns,
-        max_tokens=max_tokens,
-        max_cost=max_cost,
-        max_seconds=max_seconds,
-    )
-    session = chosen_session(session, continue_, cwd)
+    session = chosen_session(session, continue_, flags.cwd)
     text = _read_stdin() if prompt == "-" else prompt
     attachments = [path.absolute() for path in attach or ()]
 
     async def main(stdout: BinaryIO) -> int:
-        host, runtime, name = await launch(flags, agent, root, cwd, trust=trust, session=session)
+        host, runtime, name = await launch(
+            flags.settings, flags.agent, flags.root, flags.cwd, trust=flags.trust, session=session
+        )
         return await follow(
             runtime,
             lambda approver: runtime.start(
@@ -73,7 +42,7 @@ def run_command(
             ),
             stdout,
             as_json=as_json,
-            approve_flags=" --trust" if trust and host.project.declared.tools else "",
+            approve_flags=" --trust" if flags.trust and host.project.declared.tools else "",
         )
 
     with reserved_stdout() as stdout:
