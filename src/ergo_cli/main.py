@@ -17,6 +17,7 @@ from .output import note
 COMMANDS = {
     "new": ("new", "Build"),
     "check": ("check", "Build"),
+    "test": ("test", "Build"),
     "package": ("package", "Build"),
     "export-core": ("export_core", "Build"),
     "run": ("run", "Run"),

@@ -208,15 +208,15 @@ def test_the_apps_tests_fail_if_the_agent_loses_a_tool_or_a_delegate(tmp_path):
     entry = app / "resources/agents/app.md"
     entry.write_text(entry.read_text().replace(" get_weather,", "").replace(", checker", ""))
     report = run_in(app, "pytest").stdout
-    assert "3 failed, 2 passed" in report
+    assert "4 failed, 7 passed" in report
     assert "::test_the_agent_can_get_the_weather" in report
-    assert "::test_the_agent_can_delegate_to_checker" in report
+    assert "::delegates to checker" in report
 
 
 def test_a_package_is_valid_and_has_no_python(tmp_path):
     package = make(tmp_path, role="main", package_only=True, model="anthropic/a/b", license="MIT")
     assert list(find_faults(Root(package))) == []
-    assert {path.suffix for path in package.rglob("*.*")} == {".md", ".json"}
+    assert {path.suffix for path in package.rglob("*.*")} == {".md", ".json", ".yaml"}
     manifest = json.loads((package / "package.json").read_text())
     assert manifest["license"] == "MIT"
     assert manifest["ergo"]["requiredTools"] == ["find", "grep", "ls", "read", "subagent"]

@@ -11,13 +11,17 @@ from ergo_runtime.text import printable
 
 from ..bundled import bundled
 from ..core_export import copy_runtime, core_requirements
-from ..packaging.build import build_package
+from ..packaging.build import Package, build_package
+from ..packaging.manifest import MANIFEST, digest
 from ..staging import refuse_existing, staged
 from .blueprint import EXAMPLE_TOOL, Blueprint
 from .names import distribution_for
 from .quoting import markdown, quoted, yaml_scalar
 
 _DEFAULT_DESCRIPTION = "Answers questions clearly, and says what each answer rests on."
+_ABOUT_CASES = (
+    "\n## Test it\n\nIn this folder, `ergo test` runs the cases in `tests/`, with no key.\n"
+)
 
 
 def generate(blueprint: Blueprint, output: Path) -> Path:
@@ -25,13 +29,15 @@ def generate(blueprint: Blueprint, output: Path) -> Path:
     refuse_existing(output)
     entry = Path("agents", f"{blueprint.name}.md")
     if blueprint.module is None:
-        with tempfile.TemporaryDirectory(prefix="ergo-") as root:
+        with tempfile.TemporaryDirectory(prefix="ergo-") as root, staged(output) as folder:
             _render("agents", Path(root), _agent_values(blueprint))
-            build_package(blueprint.name, Path(root), output, license=blueprint.license)
+            package = build_package(blueprint.name, Path(root), folder, license=blueprint.license)
+            _add_cases(package, blueprint)
         return output / entry
     with staged(output) as folder:
         _render("app", folder, _app_values(blueprint))
         _render("agents", folder / "resources", _agent_values(blueprint))
+        _render("cases", folder / "tests", _agent_values(blueprint))
         if blueprint.core is None:
             copy_runtime(folder / "src" / blueprint.module / "_core")
     return output / "resources" / entry
@@ -42,13 +48,27 @@ def first_commands(blueprint: Blueprint) -> list[str]:
     question = "What is the weather in Paris?" if EXAMPLE_TOOL in blueprint.tools else "Hello!"
     model = "" if blueprint.model else "ERGO_MODEL=PROVIDER/ID "
     if blueprint.module is None:
-        return [f'{model}ergo run --root . "{question}"']
+        return ["ergo test", f'{model}ergo run --root . "{question}"']
     return [
         "python3 -m venv .venv",
         '.venv/bin/pip install -e ".[test]"',
         ".venv/bin/pytest",
         f'{model}.venv/bin/{blueprint.name} "{question}"',
     ]
+
+
+def _add_cases(package: Package, blueprint: Blueprint) -> None:
+    """The manifest has a hash of every file, so the package stays valid only if it has theirs."""
+    folder, manifest = package.path, package.manifest
+    _render("cases", folder / "tests", _agent_values(blueprint))
+    with (folder / "README.md").open("a", encoding="utf-8") as readme:
+        readme.write(_ABOUT_CASES)
+    hashes = dict(manifest.ergo.integrity or {})
+    for path in (folder / "README.md", *(folder / "tests").iterdir()):
+        hashes[path.relative_to(folder).as_posix()] = digest([path.read_bytes()])
+    manifest.ergo.integrity = dict(sorted(hashes.items()))
+    manifest.files = sorted([*(manifest.files or ()), "tests"])
+    (folder / MANIFEST).write_bytes(manifest.encode())
 
 
 def _render(template: str, folder: Path, values: dict[str, Any]) -> None:

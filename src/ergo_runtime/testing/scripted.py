@@ -5,9 +5,9 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from .errors import ProviderError
-from .messages import AssistantMessage, Text, Thinking, ToolCall
-from .providers.model import Deltas, Request
+from ..errors import ProviderError
+from ..messages import AssistantMessage, Text, Thinking, ToolCall
+from ..providers.model import Deltas, Request
 
 Turn = str | ToolCall | list[str | ToolCall] | AssistantMessage | Exception
 Step = Turn | Callable[[Request], Turn | Awaitable[Turn]]

@@ -1,0 +1,89 @@
+"""A project's bench. It holds what a clone of the project would, and nothing of the user's."""
+
+import os
+import sys
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from ergo_agent import SUITE
+from ergo_agent.home import Home
+from ergo_agent.host import Host, _context
+from ergo_agent.lock import read_lock, stored_at
+from ergo_agent.pinned_root import PinnedRoot
+from ergo_agent.project import Declaration, Project, find_project
+from ergo_agent.settings import budget_of, options_of, policy_of, read_settings
+from ergo_runtime.errors import InputError
+from ergo_runtime.resources.root import Root
+from ergo_runtime.testing import Bench
+from ergo_runtime.testing.scratch import bare_environment, environment
+
+_imported_from: dict[str, Path] = {}
+
+
+def project_of(start: Path) -> Path:
+    """The nearest folder with a project, up to the working one, which is the default."""
+    here, start = Path.cwd().resolve(), start.resolve()
+    home = Path.home().resolve()  # its .claude/ and .pi/ are the user's own
+    for folder in (start, *start.parents):
+        if folder == home:
+            break
+        project = find_project(folder)
+        if project.declared != Declaration() or project.root or project.lock.is_file():
+            return folder
+        if (folder / ".git").exists() or (folder == here and _has_agents(project)):
+            return folder
+    return here if start.is_relative_to(here) and not home.is_relative_to(here) else start
+
+
+def _has_agents(project: Project) -> bool:
+    return any(Root(path, layout).agent_files for path, layout in project.layouts)
+
+
+@cache
+def open_bench(folder: Path, *, offline: bool = True) -> Bench:
+    host = Host(folder, trust=True, env={"HOME": os.devnull})
+    project = host.project
+    settings = read_settings(project.settings)
+    options = options_of([settings])
+    # A module may read its keys as it is imported.
+    with environment(bare_environment(os.devnull, options.pass_env)) if offline else nullcontext():
+        tools = _import_tools(project)
+    return Bench(
+        *host.project_roots,
+        *_packages(project),
+        Root(SUITE),
+        agent=host.entry_agent,
+        tools=tools,
+        policy=policy_of([settings]),
+        options=options,
+        project=folder,
+        budget=budget_of([settings]),
+        model_hints=settings.model_hints,
+        context=_context([p for p in project.instructions if p.parent == folder]),
+    )
+
+
+def _packages(project: Project) -> list[Root]:
+    roots: list[Root] = []
+    for name, pin in sorted(read_lock(project.lock).items()):
+        if not (folder := stored_at(Home(os.environ), pin)).is_dir():
+            cause = f"It pins {name}, which is not on this machine."
+            raise InputError(cause, "Run `ergo install`.", path=project.lock)
+        roots.append(PinnedRoot(folder, pin, trusted=True))
+    return roots
+
+
+def _import_tools(project: Project) -> list[Callable[..., Any]]:
+    top = (project.declared.tools or "").partition(":")[0].partition(".")[0]
+    if _imported_from.get(top, project.folder) != project.folder:  # a namesake in another project
+        for name in [name for name in sys.modules if name.partition(".")[0] == top]:
+            del sys.modules[name]
+    _imported_from[top] = project.folder
+    before, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    try:
+        return project.import_tools()
+    finally:
+        sys.dont_write_bytecode = before
