@@ -77,8 +77,9 @@ def test_a_moved_app_installs_and_answers(
     app = (tmp_path / name).rename(tmp_path / "moved here")
     assert (app / ".gitignore").is_file()
     run("actionlint", app / ".github/workflows/test.yml")
+    run(installed_ergo, "test", cwd=app)
     programs = install(tmp_path / "venv", ".[test]", cwd=app)
-    run(programs / "pytest", cwd=app)
+    assert "agent.ergo.yaml" in run(programs / "pytest", cwd=app)
     shutil.rmtree(app)
 
     installed = json.loads(run(programs / "python", "-c", METADATA))
@@ -108,7 +109,15 @@ def test_an_editable_app_can_depend_on_the_exported_core(installed_ergo, tmp_pat
     assert not (app / "src/app/_core").exists()
     programs = install(tmp_path / "venv", "-e", ".[test]", cwd=app)
     run(programs / "pytest", cwd=app)
+    assert "agent.ergo.yaml" in run(programs / "pytest", "-o", "addopts=", cwd=app)  # entry point
     with (app / "resources/agents/app.md").open("a") as profile:
         profile.write("\nEdited after the install.\n")
     answer, messages = ask(programs / "app", [says("Hello.")], tmp_path)
     assert answer == "Hello.\n" and "Edited after the install." in messages[0]["content"]
+
+
+def test_ergos_entry_point_has_pytest_run_a_packages_cases(installed_ergo, tmp_path):
+    run(installed_ergo.with_name("pip"), "install", "pytest")
+    run(installed_ergo, "new", "pack", "--package-only", cwd=tmp_path)
+    report = run(installed_ergo.with_name("pytest"), "-W", "error", cwd=tmp_path / "pack")
+    assert "agent.ergo.yaml ......" in report

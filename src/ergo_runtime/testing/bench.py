@@ -18,7 +18,8 @@ from ..resources.code_root import CodeRoot
 from ..resources.profile import Profile
 from ..resources.root import Root
 from ..resources.team import find_profile
-from ..runtime import Entry, Place, Runtime
+from ..runtime import Runtime
+from ..starting import Entry, Place
 from ..tools.builtin import BUILTIN_NAMES
 from ..tools.contract import Tool
 from .cases import Case
@@ -149,6 +150,7 @@ class Bench:
 
             tools = {Tool.of(service).name: service for service in host_tools(live.env)} | tools
         may_confine = policy.confine_all or policy.mode in ("acceptEdits", "propose")
+        settings: dict[str, Any] = {"models": live.models if live else None, **self._settings}
         runtime = Runtime(
             *self._roots,
             agents=self._agents,
@@ -162,7 +164,7 @@ class Bench:
             cwd=scratch.workspace,
             # The runtime keeps the keys that it knows out of tools' results.
             env=(_keys_of(live) if live else {}) | env,
-            **{"models": live.models if live else None} | self._settings,
+            **settings,
         )
         # A cloud's library finds its credentials through the process's own environment.
         with environment({**os.environ, **case.env} if live else env):

@@ -62,10 +62,10 @@ class _Version(Record):
 
 
 def read_recording(case: Case) -> Recording:
-    path, fix = case.recording, "Run `ergo test --record` with a model."
+    path, fix = case.recording, "Record it with `ergo test --record -m PROVIDER/ID`."
     if not path.exists():
-        cause = f"'{case.name}' has no 'replies', and no recording at {path}."
-        raise case.fault(cause, f"Script its replies, or else: {fix}")
+        place = path.relative_to(case.path.parent)
+        raise case.fault(f"'{case.name}' has no 'replies', and no recording at {place}.", fix)
     text = read_text(path, MAX_BYTES)
     try:
         if (version := msgspec.json.decode(text, type=_Version).version) != FORMAT_VERSION:
