@@ -62,7 +62,7 @@ def test_skills_templates_and_instructions_of_the_user_and_the_project(ergo, mod
     write(ergo.cwd.parent / "CLAUDE.md", "Above.")
     write(ergo.cwd / "AGENTS.md", "Here.")
     write(ergo.cwd / "CLAUDE.md", "Not this.")
-    names = {*(f"/skill:s{n}" for n in range(5)), "/t0", "/t1", "/t2", "/review", "/plan"}
+    names = {*(f"/skill:s{n}" for n in range(5)), "/t0", "/t1", "/t2", "/review", "/outline"}
     assert names <= listed(ergo, "--commands").keys()
 
     model.will(says(), says())

@@ -62,7 +62,7 @@ def test_the_default_suite_is_packaged_with_its_contract_and_hashes(ergo):
     delegates = ["planner", "reviewer", "scout", "web-researcher", "worker"]
     del files["package.json"]
     templates = [
-        f"prompts/templates/{name}.md" for name in ("implement", "plan", "review", "scout")
+        f"prompts/templates/{name}.md" for name in ("implement", "outline", "review", "scout")
     ]
     assert set(files) == {"README.md", "skills/writing-ergo-agents/SKILL.md", *templates} | {
         f"{place}/{name}.md"

@@ -130,7 +130,7 @@ def test_a_root_or_one_closure_is_chosen_and_the_users_own_agents_never(ergo, pr
     assert agents() == ["aide", "boss", "other"]
     assert agents("-a", "boss") == ["aide", "boss"]
     assert agents("--root", "elsewhere") == ["far"]
-    assert agents("-a", "scout") == ["scout"] and (project / ".claude/commands/plan.md").exists()
+    assert agents("-a", "scout") == ["scout"] and (project / ".claude/commands/scout.md").exists()
     assert (
         "no agent 'private'" in ergo("sync", "--target", "claude", "-a", "private", code=2).stderr
     )
