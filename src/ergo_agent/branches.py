@@ -1,6 +1,6 @@
 """The branches of a session's log."""
 
-from ergo_runtime.messages import Record, UserMessage, text_of
+from ergo_runtime.messages import Record, Text, UserMessage
 from ergo_runtime.sessions import entries
 
 
@@ -46,10 +46,11 @@ def branches(log: list[entries.EntryBase]) -> list[Branch]:
 
 
 def prompt_of(entry: entries.EntryBase) -> str:
+    """What was typed. Attachments are further parts of the message."""
     match entry:
         case (
             entries.RunStarted(prompt=prompt)
             | entries.MessageAdded(thread=0, message=UserMessage() as prompt)
         ):
-            return text_of(prompt)
+            return next((part.text for part in prompt.content if isinstance(part, Text)), "")
     return ""

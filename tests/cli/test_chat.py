@@ -4,13 +4,18 @@ import asyncio
 import json
 import os
 import signal
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
+from unittest.mock import patch
 
+from ergo_cli.chat.conversation import Conversation
 from ergo_cli.chat.mentions import FileIndex
+from ergo_cli.chat.status import status_line
+from ergo_cli.commands.options import RunOptions
 from ergo_runtime.permissions.workspace import Workspace
 
 from ..core.kit import write_agent
 from ..core.model_server import CHAT, HEAD, HOLD, chunk
+from ..core.sandbox_kit import needs_sandbox
 from .models import calls, says
 from .test_terminal import terminal
 
@@ -119,3 +124,71 @@ def test_what_a_python_tool_prints_stays_text(ergo, model):
     with chat(ergo, "Go.", "--trust") as screen:
         screen.wait_for("\\x1b]0;owned")
         assert b"\x1b]" not in screen.raw
+
+
+def test_a_template_with_a_commands_name_is_still_reachable(ergo, model):
+    (ergo.config / "prompts").mkdir(parents=True)
+    (ergo.config / "prompts" / "Undo.md").write_text("Revert $1.")
+    model.will(says())
+    with chat(ergo) as screen:
+        assert screen.raw.count(b"/template:") == 1
+        screen.send("/template:undo that", "Done.")
+    assert model.last_text() == "Revert that."
+
+
+def test_only_an_attachment_that_is_at_fault_is_dropped(ergo, model):
+    (ergo.cwd / "good").write_text("GOOD")
+    model.will(says())
+    with chat(ergo, "Go.", "--attach", "good", "--attach", "absent") as screen:
+        screen.wait_for("absent is no longer attached")
+        screen.wait_for("Go.")
+        screen.send("", "Done.")
+    assert "GOOD" in said(model)
+    assert json.loads(ergo("sessions", "--json").stdout)[0]["prompt"] == "Go."
+
+
+def test_a_compaction_is_shown_and_a_recap_has_the_users_own_words(ergo, model):
+    model.will(*[says("word " * 3000)] * 2, *[says("Brief.")] * 5)
+    for prompt, flags in (("First.", ()), ("Second.", ("-c",))):
+        ergo("run", prompt, *flags)
+    with chat(ergo, "-c", "--context-window", "9000") as screen:
+        screen.send("Third.", "Compacted the conversation, which had")
+        screen.wait_for("Brief.")
+    with chat(ergo, "-c") as screen:
+        assert b"First." in screen.raw and b"compacted here" in screen.raw
+        assert b"> Brief." not in screen.raw
+
+
+@needs_sandbox
+def test_a_sandboxed_command_is_marked(ergo, model):
+    model.will(calls("bash", command="touch made"), says())
+    with chat(ergo, "--permission-mode", "acceptEdits") as screen:
+        screen.send("Go.", "(sandboxed)")
+    assert (ergo.cwd / "made").exists()
+
+
+def test_the_status_counts_each_request_once_and_those_of_other_processes(ergo, model):
+    priced = {"id": "m", "contextWindow": 100_000, "cost": {"input": 100, "output": 0}}
+    provider = {"baseUrl": model.url, "api": "openai-completions", "models": [priced]}
+    ergo.config.mkdir(parents=True)
+    (ergo.config / "models.json").write_text(json.dumps({"providers": {"own": provider}}))
+    ergo.env["ERGO_MODEL"] = "own/m"
+    usage = {"choices": [], "usage": {"prompt_tokens": 5000, "completion_tokens": 1}}
+    model.will(*[CHAT.reply(*CHAT.text("Done."), usage)] * 3, says("Uncounted."))
+
+    async def main():
+        async def turn(text):
+            async for event in talk.start(text, [], None):
+                talk.note(event)
+            await talk.take_stock()
+            return "".join(text for _, text in status_line(talk, "", 200))
+
+        await (talk := Conversation(RunOptions())).open(None)
+        async with talk.runtime:
+            assert "context 5% of 100k · $0.5000" in await turn("One.")
+            ergo("run", "-c", "Two.")
+            assert "· $1.50" in await turn("Three.")
+            assert "context 5% of 100k · over $1.5000" in await turn("Four.")
+
+    with patch.dict(os.environ, ergo.env, clear=True), chdir(ergo.cwd):
+        asyncio.run(main())

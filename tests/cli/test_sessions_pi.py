@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 
@@ -53,6 +54,13 @@ def test_a_session_that_both_have_written_in_comes_back_whole(store, tmp_path, s
     assert entries_of(store, back) == entries_of(store, session)
 
 
+def test_an_export_of_version_1_gives_back_its_entries(store):
+    samples = Path(__file__).parent / "samples"
+    log = (samples / "../../core/samples/session-v1.jsonl").read_bytes().splitlines()
+    session = take_in(store, samples / "pi-export-v1.jsonl")
+    assert entries_of(store, session) == [json.loads(line) for line in log[1:]]
+
+
 def test_a_message_that_was_changed_in_an_export_is_taken_as_changed(store, tmp_path):
     write_team(root := tmp_path / "root")
     session = play(root, ["ok"], prompt="before", store=store, tools=[act]).result.session_id
@@ -100,6 +108,7 @@ PIS = '{"type":"session","version":3}\n'
         ("[" * 9000, "not a session"),
         ('{"type":"session","version":2}\n', "Open it once in Pi"),
         ('{"type":"session","version":4}\n', "Upgrade"),
+        ('{"type":"session","version":"3"}\n', "version '3'"),
         (PIS + '{"type":"label","id":"a","parentId":"a"}', "in:2: The entry's parent"),
         (OURS + '{"type":"later","seq":2}', "in:2: The log is damaged"),
         (OURS + '{"type":"branch","to":1,"seq":1}', "Entry 1 refers"),

@@ -10,14 +10,14 @@ from prompt_toolkit.formatted_text import AnyFormattedText
 from ergo_runtime import __version__, events
 from ergo_runtime.errors import ErgoError, InputError, did_you_mean
 from ergo_runtime.run import Run
-from ergo_runtime.sessions.session import UNDER_WAY, Session
+from ergo_runtime.sessions.session import UNDER_WAY
 from ergo_runtime.status import EXIT_CODES
 from ergo_runtime.tree import Approver
 
 from ..following import stop_on_signals, until_later
 from ..views.asking import decide
 from ..views.literal import Row, literal
-from .commands import COMMANDS, Command, own_prompts
+from .commands import COMMANDS, Command, displaced_templates, own_prompts
 from .completion import ChatCompleter
 from .conversation import Conversation
 from .history import FolderHistory
@@ -58,6 +58,9 @@ class Chat:
         stop_on_signals(self._on_signal)
         folder = self.talk.host.project.folder
         self.say(f"Ergo {__version__} in {folder} · /help lists commands and keys", "dim")
+        self.commands |= (displaced := displaced_templates(self.talk))
+        for name in displaced:
+            self.say(f"/{name.partition(':')[2]} is a command, so your template is {name}.", "dim")
         await self.show_past(hint=not prompt)
         self.screen.flush()
         if prompt and prompt.strip():
@@ -119,7 +122,7 @@ class Chat:
 
     async def show_past(self, *, hint: bool = False) -> None:
         if self.talk.session:
-            recap(Session(await self.talk.store.read(self.talk.session)).main.messages, self.scene)
+            recap(await self.talk.store.read(self.talk.session), self.scene)
         if hint and self.talk.outcome in UNDER_WAY:
             self.say("Its last run has not ended. /resume goes on with it.", "yellow")
 
@@ -132,8 +135,14 @@ class Chat:
             raise InputError("A request of the last run waits for you.", fix)
         paths = list(dict.fromkeys(mentioned(text, self.talk.workspace)))
         files = [*map(str, self._attachments), *[p for p in paths if await self._may_attach(p)]]
-        self._attachments = []  # or one that can't be sent would block every prompt
-        run = self.talk.start(text, files, self._approver())
+        try:
+            run = self.talk.start(text, files, self._approver())
+        except InputError as error:
+            if unfit := [path for path in self._attachments if str(path) == str(error.path)]:
+                self._attachments.remove(unfit[0])  # or it would block every prompt
+                self.say(f"{unfit[0].name} is no longer attached.", "yellow")
+            raise
+        self._attachments = []
         for path in files:
             self.say(f"+ {self.talk.workspace.shorten(path)}", "dim")
         await self._follow(run)

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from inspect import getdoc
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -40,6 +41,7 @@ _MODES = {
     "plan": "Only read",
     "default": "Ask before any change",
     "acceptEdits": "Edit files and run sandboxed commands unasked",
+    "propose": "Like acceptEdits, but keep a proposal in place of asking",
     "bypassPermissions": "Never ask",
 }
 
@@ -70,11 +72,25 @@ def command(
 
 
 def own_prompts(talk: Conversation, *, untrusted: bool = False) -> dict[str, str]:
-    """The user's templates and skills, which the runtime expands."""
+    """The user's templates and skills, and extensions' commands, which the runtime expands."""
     roots = [root for root in talk.host.roots if root.trusted or untrusted]
     templates = (item for root in reversed(roots) for item in root.templates.usable.values())
     found = {f"/{template.name}": template.description for template in templates}
+    if added := talk.runtime.extensions:
+        found |= {
+            c.name: getdoc(c.function) or f"From {c.extension}" for c in added.commands.values()
+        }
     return found | {f"/skill:{skill.name}": skill.description for skill in visible_skills(roots)}
+
+
+def displaced_templates(talk: Conversation) -> dict[str, Command]:
+    """One that has a command's name is run as /template:NAME."""
+
+    def runner(name: str) -> Action:
+        return lambda chat, arguments: chat.send(f"{name} {arguments}")
+
+    own = {name.lower(): text for name, text in own_prompts(talk).items()}
+    return {f"/template:{n[1:]}": Command(runner(n), own[n]) for n in COMMANDS if n in own}
 
 
 def _models(talk: Conversation) -> dict[str, str]:
@@ -100,9 +116,10 @@ async def _model(chat: "Chat", name: str) -> None:
     if not name:
         return _list(chat, _models(talk), talk.model)
     catalog = Catalog(talk.host.env, config=talk.host.models)
-    provider, model_id = split_model(name, catalog.providers)
+    supplied = talk.runtime.extensions.providers if talk.runtime.extensions else {}
+    provider, model_id = split_model(name, [*catalog.providers, *supplied])
     # The first provider may owe its address to a flag, and then needs no key.
-    if talk.first_model and provider != provider_of(talk.first_model):
+    if talk.first_model and provider not in (provider_of(talk.first_model), *supplied):
         found = offer(catalog, provider, model_id)
         if not found.usable:
             raise InputError(f"{name} can't be used.", found.fix or "")
@@ -197,7 +214,8 @@ async def _resume(chat: "Chat", wanted: str) -> None:
 
 @command("/new", "Begin a new session")
 async def _new(chat: "Chat", prompt: str) -> None:
-    chat.talk.session, chat.talk.outcome = None, ""
+    chat.talk.session = None
+    await chat.talk.take_stock()
     chat.say("This is a new session.")
     if prompt:
         await chat.send(prompt)

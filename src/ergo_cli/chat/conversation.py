@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -11,17 +12,37 @@ from ergo_agent.settings import Settings, budget_of, policy_of
 from ergo_runtime import events
 from ergo_runtime.compaction import context_use, context_window
 from ergo_runtime.errors import ErgoError
-from ergo_runtime.messages import AssistantMessage
+from ergo_runtime.messages import AssistantMessage, Usage
 from ergo_runtime.permissions.workspace import Workspace
 from ergo_runtime.resources.team import find_profile
 from ergo_runtime.run import Run
 from ergo_runtime.runtime import Runtime
 from ergo_runtime.sessions import entries
-from ergo_runtime.sessions.session import PLAN_TOOL, Session
+from ergo_runtime.sessions.session import PLAN_TOOL, PROGRAM, Session
+from ergo_runtime.status import Outcome
 from ergo_runtime.tree import Approver
 
 from ..commands.options import RunOptions
 from ..launching import launch, saved_sessions
+
+
+class Bill(NamedTuple):
+    known: float = 0
+    unpriced: bool = False
+    """Whether the cost of some request is missing from it."""
+
+    def plus(self, request: AssistantMessage | entries.Spent) -> "Bill":
+        if request.model == PROGRAM:  # no model was asked
+            return self
+        return Bill(self.known + (request.cost or 0), self.unpriced or request.cost is None)
+
+
+class _Counted(NamedTuple):
+    """What a log came to, up to this byte."""
+
+    session: str | None = None
+    offset: int = 0
+    bill: Bill = Bill()
 
 
 class Conversation:
@@ -39,8 +60,7 @@ class Conversation:
         self.outcome = self.next_model = ""
         """The status of the session's last run, and the entry agent's model for the next."""
         self.tokens, self.window = 0, 0
-        self.cost, self.unpriced = 0.0, False
-        """What is known of the cost, and whether any of it is not."""
+        self.bill, self._counted = Bill(), _Counted()
         self.running_model = self.running_mode = ""
         """Of the run that is going, which may be a recorded one or have fallen back."""
 
@@ -96,27 +116,38 @@ class Conversation:
             case events.ToolStarted(thread=0, call=call) if call.name == PLAN_TOOL:
                 self.planning = False
             case events.Replied(message=reply):
-                self._charge(reply.cost)
+                self.bill = self.bill.plus(reply)
                 if reply.usage and not event.thread:
                     self.tokens = reply.usage.total
 
     async def take_stock(self) -> None:
         """From the log, which also has the summaries and the requests that broke off."""
-        self.tokens, self.window, self.cost, self.unpriced = 0, 0, 0.0, False
-        self.running_model = self.running_mode = self.outcome = ""
+        self.running_model = self.running_mode = ""
+        self.window = 0
         with suppress(ErgoError):  # the next prompt will say what is wrong
             self.next_model = find_profile(self.agent, self.host.roots)[1].route(self.model) or ""
             self.window = context_window(self.runtime, self.next_model) or 0
-        with suppress(ErgoError):
-            if self.session:
-                log = await self.store.read(self.session)
-                for entry in log.entries:
-                    spent = entry.message if isinstance(entry, entries.MessageAdded) else entry
-                    if isinstance(spent, AssistantMessage | entries.Spent):
-                        self._charge(spent.cost)
-                self.outcome = Session(log).outcome.status
-                self.tokens = (await context_use(self.runtime, self.session))[0]
+        if self._counted.session != self.session:
+            self._counted, self.tokens, self.outcome = _Counted(self.session), 0, ""
+        self.bill = self._counted.bill
+        if self.session:
+            with suppress(ErgoError):
+                await self._catch_up(self.session)
 
-    def _charge(self, cost: float | None) -> None:
-        self.cost += cost or 0
-        self.unpriced |= cost is None
+    async def _catch_up(self, session: str) -> None:
+        """After an ordinary run, only the entries that it added are read."""
+        added, offset = self.store.tail(session, self._counted.offset)
+        for entry in added:
+            spent = entry.message if isinstance(entry, entries.MessageAdded) else entry
+            if isinstance(spent, AssistantMessage | entries.Spent):
+                self.bill = self.bill.plus(spent)
+        self._counted = _Counted(session, offset, self.bill)
+        match added[-2:]:
+            case [
+                entries.MessageAdded(thread=0, message=AssistantMessage(usage=Usage() as usage)),
+                entries.StatusChanged(outcome=Outcome(status="completed")),
+            ] if usage.total > usage.output:  # some servers send zeros
+                self.outcome, self.tokens = "completed", usage.total
+            case [_, *_]:
+                self.outcome = Session(await self.store.read(session)).outcome.status
+                self.tokens = (await context_use(self.runtime, session))[0]

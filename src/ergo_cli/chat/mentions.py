@@ -5,14 +5,11 @@ import heapq
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import aclosing, suppress
-from types import SimpleNamespace
-from typing import cast
 
 from ergo_runtime.errors import ToolError
 from ergo_runtime.permissions.workspace import Workspace
-from ergo_runtime.tools.context import ToolContext
 from ergo_runtime.tools.environment import child_environment
 from ergo_runtime.tools.walk import Walk
 
@@ -47,7 +44,9 @@ class FileIndex:
     """The files that the agent's own searches visit, listed in the background."""
 
     def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
+        self.workspace = workspace
+        self.env: Mapping[str, str] = child_environment(os.environ, ())
+        self.may_visit: Callable[[str], bool] = str.isprintable
         self._files: list[tuple[str, str]] = []
         self._listing: asyncio.Task[None] | None = None
         self._listed = 0.0
@@ -60,11 +59,9 @@ class FileIndex:
         return await asyncio.to_thread(_best, self._files, typed.lower().removeprefix("./"))
 
     async def _list(self) -> None:
-        env = child_environment(os.environ, ())
-        needs = SimpleNamespace(workspace=self._workspace, env=env, may_visit=str.isprintable)
         files = [] if self._listed else self._files  # the first list is of use as it grows
         with suppress(ToolError):
-            async with aclosing(Walk(cast(ToolContext, needs), ".", "").batches()) as batches:
+            async with aclosing(Walk(self, ".", "").batches()) as batches:
                 async for batch in batches:
                     files += [(path.lower(), path) for path in batch]
                     if len(files) >= MAX_FILES:

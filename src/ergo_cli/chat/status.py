@@ -3,7 +3,7 @@
 from prompt_toolkit.formatted_text import StyleAndTextTuples
 
 from ..views.wording import money, one_line
-from .conversation import Conversation
+from .conversation import Bill, Conversation
 
 _NEARLY_FULL = 0.8
 
@@ -15,7 +15,7 @@ def status_line(talk: Conversation, hint: str, columns: int) -> StyleAndTextTupl
     facts = [
         (f"{mode}, plan first" if talk.planning else mode, talk.planning or mode != "default"),
         (f"context {use}", bool(talk.window) and share > _NEARLY_FULL),
-        (_cost(talk), False),
+        (_cost(talk.bill), False),
     ]
     room = columns - 3 - sum(len(text) + 3 for text, _ in facts)
     model, agent = talk.running_model or talk.next_model or "no model", talk.agent
@@ -33,10 +33,10 @@ def status_line(talk: Conversation, hint: str, columns: int) -> StyleAndTextTupl
     return line
 
 
-def _cost(talk: Conversation) -> str:
-    if not talk.cost:
-        return money(None) if talk.unpriced else "$0"
-    return f"over ${talk.cost:,.4f}" if talk.unpriced else money(talk.cost)
+def _cost(bill: Bill) -> str:
+    if not bill.known:
+        return money(None) if bill.unpriced else "$0"
+    return f"over ${bill.known:,.4f}" if bill.unpriced else money(bill.known)
 
 
 def _count(tokens: int) -> str:

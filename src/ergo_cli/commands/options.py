@@ -41,7 +41,7 @@ AttachOption = Annotated[
 CwdOption = Annotated[Path | None, typer.Option(help="The working folder.")]
 ModeOption = Annotated[
     str | None,
-    typer.Option(metavar="MODE", help="plan, default, acceptEdits or bypassPermissions."),
+    typer.Option(metavar="MODE", help="plan, default, acceptEdits, propose or bypassPermissions."),
 ]
 AllowOption = Annotated[
     list[str] | None,
@@ -100,7 +100,7 @@ class RunOptions:
 
     @property
     def settings(self) -> Settings:
-        given = vars(self) | {"fallbacks": self.fallback or None}
+        given: dict[str, Any] = vars(self) | {"fallbacks": self.fallback or None}
         names = given.keys() & Settings.__struct_fields__
         return Settings(**{name: given[name] for name in names if given[name] is not None})
 

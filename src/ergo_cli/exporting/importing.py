@@ -81,7 +81,7 @@ def _lines(path: Path) -> list[bytes]:
 def _check_version(version: object, path: Path) -> None:
     if version != PI_VERSION:
         fix = "Open it once in Pi, which converts it." if version in (1, 2) else "Upgrade Ergo."
-        cause = f"The session has version {version} of Pi's format, and Ergo reads {PI_VERSION}."
+        cause = f"The session has version {version!r} of Pi's format; Ergo reads {PI_VERSION}."
         raise InputError(cause, fix, path=path)
 
 

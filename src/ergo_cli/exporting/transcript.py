@@ -67,6 +67,10 @@ class _Reader:
             case entries.ApprovalRequested():
                 title = "question" if entry.question else "needs approval"
                 call.items.append(Item(seq, "note", title, entry.reason, diff=entry.diff))
+            case entries.Proposed():
+                call.items.append(Item(seq, "note", "proposed", entry.reason, diff=entry.diff))
+            case entries.Noted():
+                thread.items.append(Item(seq, "note", f"noted {entry.kind}", _json(entry.data)))
             case entries.ApprovalDecided():
                 yes = "approved" if entry.answer is None else "answered"
                 text = entry.reason if entry.answer is None else _json(entry.answer)

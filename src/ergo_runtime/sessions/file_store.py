@@ -73,6 +73,15 @@ class FileStore:
         with self._open(session_id) as (header, file):
             return parse_log(header, file, self.path(session_id))
 
+    def tail(self, session_id: str, offset: int) -> tuple[list[EntryBase], int]:
+        """The entries from this byte on, and the offset for the next call. The first is 0."""
+        from .jsonl import parse_entry
+
+        with self._open(session_id) as (_, file):
+            start = file.seek(offset) if offset else file.tell()
+            whole = file.read().rpartition(b"\n")[0]  # a writer may be within a line
+        return list(filter(None, map(parse_entry, whole.split(b"\n")))), start + len(whole)
+
     async def append(self, entries: Sequence[EntryBase], expected_seq: int, lease: Lease) -> None:
         writer = self._writers.get(lease)
         if writer is None or writer.seq != expected_seq:

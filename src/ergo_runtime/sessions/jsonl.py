@@ -1,6 +1,8 @@
 """Reading a log from its lines."""
 
-from collections.abc import Iterable
+import gc
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import get_args
 
@@ -55,6 +57,19 @@ def whole_lines(lines: Iterable[bytes]) -> list[bytes]:
     return kept
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Decoding makes no cycles, yet searching for them would take two thirds of its time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_collector_paused()
 def parse_log(header: Header, lines: Iterable[bytes], path: Path) -> Log:
     """A torn write is skipped. It can be told from damage, since it leaves no gap in `seq`."""
     entries: list[EntryBase] = []

@@ -2,14 +2,15 @@
 
 import asyncio
 import os
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Mapping
 from contextlib import aclosing, asynccontextmanager, suppress
 from functools import partial
 from itertools import islice, pairwise
+from typing import Protocol
 
 from ..concurrency import in_thread
 from ..errors import ToolError
-from .context import ToolContext
+from ..permissions.workspace import Workspace
 from .files import explained
 from .globs import Globs, bytewise, file_filter, ignore_rules
 from .listing import Listing, held_back, one_line
@@ -44,10 +45,20 @@ async def time_limit(found: Listing) -> AsyncIterator[None]:
         ) from None
 
 
+class Ground(Protocol):
+    """The part of a `ToolContext` that a walk needs."""
+
+    workspace: Workspace
+    env: Mapping[str, str]
+
+    @property
+    def may_visit(self) -> Callable[[str], bool]: ...
+
+
 class Walk:
     """Gives paths relative to `folder`. Symbolic links are neither followed nor listed."""
 
-    def __init__(self, context: ToolContext, path: str, glob: str) -> None:
+    def __init__(self, context: Ground, path: str, glob: str) -> None:
         self._context = context
         self.rg = find_program("rg", context.env, outside=context.workspace.root)
         self.incomplete = False
