@@ -82,6 +82,15 @@ def test_a_secret_or_outside_file_is_attached_only_knowingly(ergo, model):
     assert "PLAIN" in said(model) and "OUTER" in said(model) and "HIDDEN" not in said(model)
 
 
+def test_a_file_that_a_rule_denies_is_attached_only_knowingly(ergo, model):
+    (ergo.cwd / "pay.csv").write_text("HIDDEN")
+    model.will(says())
+    with chat(ergo, "Pasted: @pay.csv", "--deny", "read(*.csv)") as screen:
+        screen.wait_for("only:")
+        screen.send("n", "Done.")
+    assert "HIDDEN" not in said(model)
+
+
 def test_a_hang_up_closes_the_run_and_keeps_what_was_typed(ergo, model):
     model.will([HEAD + chunk(*CHAT.text("Working")), HOLD])
     with chat(ergo, "Go.") as screen:

@@ -228,7 +228,7 @@ class Chat:
 
     async def _may_attach(self, path: str) -> bool:
         workspace = self.talk.workspace
-        if not (reason := caution(path, workspace)):
+        if not (reason := caution(path, workspace, self.talk.gate())):
             return True
         with self.screen.dialog() as dialog:
             name = workspace.shorten(os.path.realpath(path))

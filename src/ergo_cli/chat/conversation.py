@@ -13,6 +13,7 @@ from ergo_runtime import events
 from ergo_runtime.compaction import context_use, context_window
 from ergo_runtime.errors import ErgoError
 from ergo_runtime.messages import AssistantMessage, Usage
+from ergo_runtime.permissions.gate import Gate
 from ergo_runtime.permissions.workspace import Workspace
 from ergo_runtime.resources.team import find_profile
 from ergo_runtime.run import Run
@@ -78,6 +79,7 @@ class Conversation:
         self.model = self.first_model = host.model(layers, agent)[0]
         self.host, self.runtime, self.agent, self.session = host, runtime, agent, session
         self.planning = bool(past and past.planning)
+        self._session_denials = past.spec.policy.deny if past and past.run_id else ()
         private = [str(path.resolve()) for path in host.home.private]
         self.workspace = Workspace(str(host.project.folder), private=private)
         if earlier:
@@ -97,6 +99,11 @@ class Conversation:
             attachments=files,
             approver=approver,
         )
+
+    def gate(self) -> Gate:
+        """With the deny rules that the next run will have."""
+        policy = replace(self.policy, deny=(*self.policy.deny, *self._session_denials))
+        return Gate(policy, self.workspace, find_profile(self.agent, self.host.roots)[1])
 
     async def resume(self, approver: Approver) -> Run:
         session = self.session or ""

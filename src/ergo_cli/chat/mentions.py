@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import aclosing, suppress
 
 from ergo_runtime.errors import ToolError
+from ergo_runtime.permissions.gate import Gate
 from ergo_runtime.permissions.workspace import Workspace
 from ergo_runtime.tools.environment import child_environment
 from ergo_runtime.tools.walk import Walk
@@ -28,11 +29,13 @@ def mentioned(text: str, workspace: Workspace) -> Iterator[str]:
             yield path
 
 
-def caution(path: str, workspace: Workspace) -> str:
+def caution(path: str, workspace: Workspace, gate: Gate) -> str:
     """Why the user must confirm this file: pasted text can mention one too."""
     real = os.path.realpath(path)
     if workspace.is_secret(real) or workspace.is_secret(os.path.normpath(path)):
         return "may hold secrets"
+    if gate.hidden_from_commands(real):
+        return "is denied to the agent by a rule"
     return "" if workspace.holds(real) else "is outside the working folder"
 
 
