@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from contextlib import suppress
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +23,7 @@ from .project import HARNESS_FOLDERS, Declaration, Project, find_project
 from .settings import (
     Settings,
     budget_of,
+    extensions_of,
     fallbacks_of,
     from_environment,
     model_of,
@@ -32,6 +34,7 @@ from .settings import (
 from .trust import TrustStore
 
 if TYPE_CHECKING:
+    from ergo_runtime.extensions import Extension
     from ergo_runtime.providers.config import ModelConfig
     from ergo_runtime.runtime import Runtime
 
@@ -49,12 +52,12 @@ class Host:
         *,
         trust: bool = False,
         env: Mapping[str, str] | None = None,
+        caches: bool = True,
     ) -> None:
         self.env = os.environ if env is None else env
         self.home = Home(self.env)
-        self.root = (
-            None if root is None else IndexedRoot(self.home.index, root, open_root(root).layout)
-        )
+        self._open = partial(IndexedRoot, self.home.index) if caches else Root
+        self.root = None if root is None else self._open(root, open_root(root).layout)
         self.notices: list[str] = []
         """What the user should be told was left out."""
         self.chosen: str | None = None
@@ -69,9 +72,7 @@ class Host:
                 "trusted" if trust else TrustStore(self.home.trust).standing(self.project)
             )
             self.project_roots: list[Root] = [
-                IndexedRoot(
-                    self.home.index, path, layout, trusted=self.trusted, skip=self.project.synced
-                )
+                self._open(path, layout, trusted=self.trusted, skip=self.project.synced)
                 for path, layout in self.project.layouts
             ]
         except InputError as fault:
@@ -93,7 +94,7 @@ class Host:
         named = [root.path.resolve() for root in explicit]
         project = [root for root in self.project_roots if root.path.resolve() not in named]
         user = [
-            IndexedRoot(self.home.index, self.home.folder, HARNESS_FOLDERS[".pi"]),
+            self._open(self.home.folder, HARNESS_FOLDERS[".pi"]),
             Root(self.home.shared, HARNESS_FOLDERS[".agents"]),
         ]
         return [*explicit, *project, *user, *self.installed, Root(SUITE)]
@@ -204,6 +205,7 @@ class Host:
         from ergo_runtime.tools.contract import Tool
 
         layers, tools = self.layers(flags, remembered), list(tools)
+        extensions = overrides["extensions"] = self._extensions(overrides.get("extensions", ()))
         instructions = [self.home.instructions] if self.home.instructions.is_file() else []
         origin = {"root": str(self.root.path)} if self.root else {}
         if self.trusted:
@@ -215,7 +217,8 @@ class Host:
             if project.declared.tools:
                 origin["tools"] = project.declared.tools
         if offered := host_tools(self.env):
-            taken = {Tool.of(function).name.lower() for function in tools}
+            own = [*tools, *(function for each in extensions for function in each.tools)]
+            taken = {Tool.of(function).name.lower() for function in own}
             tools += [function for function in offered if Tool.of(function).name not in taken]
         if overrides.get("models"):
             self.models = overrides["models"]
@@ -240,6 +243,20 @@ class Host:
             "origin": origin,
         }
         return Runtime(*self.roots, tools=tools, **arguments | overrides)
+
+    def _extensions(self, given: Iterable["Extension"]) -> list["Extension"]:
+        """Those that settings name, unless the caller gives its own of that name."""
+        own = list(given)
+        taken = {getattr(extension, "name", "").lower() for extension in own}
+        stored = self._stored.items()
+        named = [
+            (n, path) for path, s in stored for n in extensions_of(s) if n.lower() not in taken
+        ]
+        if not named:
+            return own
+        from .extensions import load_extensions
+
+        return [*load_extensions(named), *own]
 
     def _standing_denials(self) -> Iterator[Settings]:
         """Once a project is trusted, its deny rules hold in its subfolders, and outlast a lapse."""
@@ -268,11 +285,12 @@ def default_runtime(
     **arguments: Any,
 ) -> "Runtime":
     """The runtime that `ergo run` would use. Further arguments are `Runtime`'s, and win."""
-    host = Host(cwd, root, trust=trust, env=arguments.get("env"))
+    if own_store := "store" in arguments:  # such a host gets nothing on our disk
+        arguments.setdefault("checkpoints", None)
+    host = Host(cwd, root, trust=trust, env=arguments.get("env"), caches=not own_store)
     if not isinstance(model, str | None):
         arguments["model"], model = model, None
-    if root is None:
-        arguments.setdefault("default_agent", DEFAULT_AGENT)
-    if "store" in arguments:  # a host that keeps sessions its own way gets nothing on our disk
-        arguments.setdefault("checkpoints", None)
+    if "default_agent" not in arguments:
+        with suppress(InputError):  # a root with no entry has no default
+            arguments["default_agent"] = host.entry_agent()
     return host.runtime(Settings(model=model, base_url=base_url), **arguments)

@@ -30,6 +30,7 @@ class Settings(msgspec.Struct, rename="camel", kw_only=True):
     allow: str | Sequence[str] = ()
     deny: str | Sequence[str] = ()
     pass_env: str | Sequence[str] = ()
+    extensions: str | Sequence[str] = ()
     parallel_tools: bool | None = None
     retry: bool | None = None
     retries: int | None = None
@@ -115,6 +116,10 @@ def fallbacks_of(layers: Sequence[Settings]) -> tuple[str, ...]:
     """An order of preference, so the first layer's list stands alone."""
     names = _all([layer for layer in layers if layer.fallbacks is not None][:1], "fallbacks")
     return () if names == ("none",) else names
+
+
+def extensions_of(layer: Settings) -> tuple[str, ...]:
+    return _all([layer], "extensions")
 
 
 def policy_of(layers: Sequence[Settings]) -> Policy:

@@ -11,7 +11,12 @@ from .bundled import bundled
 from .staging import staged
 
 _DISTRIBUTION = "ergo-agent"
-_CORE_EXTRAS = {"bedrock": "botocore", "prices": "genai-prices", "vertex": "google-auth"}
+_CORE_EXTRAS = {
+    "bedrock": "botocore",
+    "otel": "opentelemetry-api",
+    "prices": "genai-prices",
+    "vertex": "google-auth",
+}
 _CORE_LIBRARIES = (
     "aiohttp",
     "jsonschema",

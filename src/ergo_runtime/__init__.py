@@ -6,12 +6,16 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from .binding import Binding as Binding
     from .budget import Budget as Budget
     from .errors import Declined as Declined
     from .errors import ErgoError as ErgoError
     from .errors import InputError as InputError
+    from .errors import ProviderError as ProviderError
     from .errors import RunFailed as RunFailed
     from .errors import RunPaused as RunPaused
+    from .errors import SessionBusy as SessionBusy
+    from .errors import StoreError as StoreError
     from .errors import Throttled as Throttled
     from .errors import ToolError as ToolError
     from .events import Approval as Approval
@@ -20,12 +24,21 @@ if TYPE_CHECKING:
     from .events import Proposal as Proposal
     from .events import Question as Question
     from .events import Result as Result
+    from .extensions import Ask as Ask
+    from .extensions import Deny as Deny
+    from .extensions import Extension as Extension
+    from .messages import AssistantMessage as AssistantMessage
+    from .messages import Text as Text
+    from .messages import ToolCall as ToolCall
+    from .messages import Usage as Usage
     from .options import Options as Options
     from .patterns.asking import ask as ask
     from .permissions.policy import Policy as Policy
     from .programs import Program as Program
     from .providers.config import ModelConfig as ModelConfig
+    from .providers.model import Deltas as Deltas
     from .providers.model import Model as Model
+    from .providers.model import Request as Request
     from .resources.profile import Profile as Profile
     from .run import Run as Run
     from .runtime import Runtime as Runtime
@@ -38,11 +51,17 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "Approval": "events",
+    "Ask": "extensions",
+    "AssistantMessage": "messages",
+    "Binding": "binding",
     "Budget": "budget",
     "Decision": "events",
     "Declined": "errors",
+    "Deltas": "providers.model",
+    "Deny": "extensions",
     "ErgoError": "errors",
     "Event": "events",
+    "Extension": "extensions",
     "FileStore": "sessions.file_store",
     "InputError": "errors",
     "MemoryStore": "sessions.store",
@@ -54,16 +73,23 @@ _HOMES = {
     "Profile": "resources.profile",
     "Program": "programs",
     "Proposal": "events",
+    "ProviderError": "errors",
     "Question": "events",
+    "Request": "providers.model",
     "Result": "events",
     "Run": "run",
     "RunFailed": "errors",
     "RunPaused": "errors",
     "Runtime": "runtime",
+    "SessionBusy": "errors",
     "Store": "sessions.store",
+    "StoreError": "errors",
+    "Text": "messages",
     "Throttled": "errors",
+    "ToolCall": "messages",
     "ToolContext": "tools.context",
     "ToolError": "errors",
+    "Usage": "messages",
     "ask": "patterns.asking",
     "tool": "tools.contract",
 }

@@ -1,6 +1,7 @@
 """Settling the calls of one reply: validate, pass the gate, record, run."""
 
 import asyncio
+from functools import partial
 from typing import Any
 
 from .concurrency import in_thread, together
@@ -101,11 +102,17 @@ async def _settle(step: Step) -> bool:
     except asyncio.CancelledError:
         if tree.cancelled.is_set() or _cancellations() > cancellations:
             output = step.context.partial_output if step.context else ""
+            output = "" if tree.hooks("after_call") else output  # there is no time to filter it
             tree.partial_outputs[slot.call.id] = tree.scrub(output)
             raise
         result = slot.failure("The tool was cancelled from within.")
     except (Exception, SystemExit) as error:
-        result = slot.failure(explain(error))
+        reply = Reply([Text(explain(error))], is_error=True)
+        if tree.hooks("after_call"):  # a preview's error may quote a file
+            from .extensions_guards import filtered
+
+            reply = await filtered(step, reply)
+        result = _result(slot.call, reply)
     await _record_result(step.agent, result)
     return True
 
@@ -127,7 +134,14 @@ async def _run(step: Step) -> Reply:
         if verdict.tier != "read_only":
             await tree.journal.sync()
         tree.stop_if_cancelled()
-        return await step.tool.call(step.arguments, context_for(step, confined=verdict.confined))
+        context = context_for(step, confined=verdict.confined)
+        if tree.extensions:
+            from .extensions_watching import watched_call
+
+            return await watched_call(
+                step, verdict, partial(step.tool.call, step.arguments, context)
+            )
+        return await step.tool.call(step.arguments, context)
     finally:
         if checkpoint:
             await _close_checkpoint(step, checkpoint)

@@ -50,8 +50,8 @@ async def pass_gate(step: Step) -> Verdict:
     if not slot.decision:
         await _await_decision(step, request)
     verdict = await _judge(step)  # the wait may have been long
-    if not slot.decision:
-        return verdict
+    if not slot.decision:  # a new rule covers it, unless an extension has just changed its mind
+        return verdict if verdict.action == "run" else await pass_gate(step)
     if not slot.decision.approved:
         fate = "Revise the plan." if _is_plan(step) else _fate(step)
         raise Withheld(f"Denied by the user. {fate} {slot.decision.reason}".rstrip())
@@ -59,6 +59,13 @@ async def pass_gate(step: Step) -> Verdict:
         raise Withheld(f"The path now leads to another file than the one approved. {_fate(step)}")
     if verdict.action == "deny":
         raise Withheld(f"Denied: {verdict.reason}. {_fate(step)}")
+    if step.agent.tree.journal.session.applying and not slot.started:
+        from .patterns.proposals import is_outdated
+
+        if await is_outdated(step, request):
+            raise Withheld(
+                "What it would change has changed since it was proposed. It was not run."
+            )
     return verdict
 
 
@@ -93,11 +100,11 @@ async def put_question(step: Step, question: Question) -> Any:
         raise ToolError(f"The tool '{step.tool.name}' may not ask a question here.", fix)
     if slot.request:
         raise ToolError("A call can put one question at a time.")
-    asked = encode(question)
+    asked = _identity(question)
     number, step.questions = step.questions.count(asked), (*step.questions, asked)
 
     def answers() -> list[entries.ApprovalDecided]:
-        return [answer for earlier, answer in slot.answers if encode(earlier) == asked]
+        return [answer for earlier, answer in slot.answers if _identity(earlier) == asked]
 
     if number == len(answers()):
         request = entries.ApprovalRequested(
@@ -118,6 +125,10 @@ async def put_question(step: Step, question: Question) -> Any:
     return answer.answer
 
 
+def _identity(question: Question) -> bytes:
+    return encode((question.prompt, question.schema))
+
+
 def _is_plan(step: Step) -> bool:
     return step.tool.name == PLAN_TOOL and step.agent.tree.spec.plan and not step.agent.thread.id
 
@@ -135,6 +146,17 @@ async def _judge(step: Step) -> Verdict:
         return any(path in thread.saved_outputs for thread in tuple(threads.values()))
 
     verdict = await _consult(step, step.agent.gate.judge, is_own_output)
+    if verdict.action != "deny" and step.agent.tree.hooks("before_call"):
+        from .extensions_guards import objection
+
+        action, reason = await objection(step, verdict) or ("", "")
+        step.doubted = action == "ask"
+        # The hooks may have taken long, and a path may lead elsewhere by now.
+        verdict = await _consult(step, step.agent.gate.judge, is_own_output)
+        if action and verdict.action != "deny":
+            both = action == verdict.action
+            reason = f"{verdict.reason}; {reason}" if both else reason
+            verdict = verdict._replace(action="ask" if step.doubted else "deny", reason=reason)
     started = step.slot.started
     if verdict.action == "deny":
         return verdict
@@ -169,7 +191,7 @@ async def _request(step: Step, verdict: Verdict) -> entries.ApprovalRequested:
             request.diff = tree.scrub(preview.diff) or None
     if tree.spec.policy.mode == "propose" and not (slot.started or _is_plan(step)):
         await _propose(step, request)
-    if not (slot.started or step.uncovered or _is_plan(step)):
+    if not (slot.started or step.uncovered or step.doubted or _is_plan(step)):
         request.rules = await _consult(step, step.agent.gate.standing_rules, verdict)
     await tree.journal.record(step.agent.thread, request)
     return request
@@ -177,8 +199,11 @@ async def _request(step: Step, verdict: Verdict) -> entries.ApprovalRequested:
 
 async def _propose(step: Step, request: entries.ApprovalRequested) -> NoReturn:
     """The same call twice in a run is one proposal, so that a host doesn't carry it out twice."""
+    from .patterns.proposals import files_now
+
     tree, call = step.agent.tree, step.slot.call
     session = tree.journal.session
+    request.seen = request.seen or await files_now(step, request)
     async with tree.deciding:
         made = (o.proposal for o in session.proposals.values() if o.run_id == session.run_id)
         if not any(p.tool == call.name and p.arguments == call.arguments for p in made):

@@ -25,7 +25,9 @@ from .tools.contract import Tool
 from .tree import Approver, Tree, missing_tools
 
 if TYPE_CHECKING:
+    from .binding import Resolve
     from .checkpoints import Checkpoints
+    from .extensions_hosting import Extensions
     from .starting import StartOptions
 
 
@@ -34,12 +36,14 @@ class Equipment:
     tools: dict[str, Tool]
     catalog: Catalog
     own_model: Model | None
+    resolve: "Resolve | None"
     policy: Policy
     approver: Approver | None
     deps: Any
     env: Mapping[str, str]
     private: Sequence[str]
     checkpoints: "Checkpoints | None"
+    extensions: "Extensions | None"
 
     def with_own_denials(self, policy: Policy) -> Policy:
         deny = tuple(dict.fromkeys((*policy.deny, *self.policy.deny)))
@@ -59,16 +63,46 @@ class Equipment:
                 fix = f"{hint}The tools are: {', '.join(sorted(names))}."
                 raise InputError(f"The rule '{rule.text}' names no tool.", fix)
 
-    def check(self, spec: entries.RunSpec, own_model: Model | None) -> Model | None:
+    def new_router(self, spec: entries.RunSpec, own_model: Model | None, deps: Any) -> Router:
+        """For a run that begins. Its `spec` has the host's choices for each agent."""
+        if not self.resolve:
+            return Router(spec, self.catalog, own_model)
+        from .binding import bind
+
+        spec, objects = bind(spec, self.resolve, self._deps(deps), self.catalog)
+        return Router(spec, self.catalog, own_model, objects)
+
+    def router(self, spec: entries.RunSpec, model: Model | None = None, deps: Any = None) -> Router:
+        """For a recorded run, with today's deny rules."""
+        spec, objects = replace(spec, policy=self.with_own_denials(spec.policy)), {}
+        if self.resolve:
+            from .binding import objects_again
+
+            objects = objects_again(spec.team, self.resolve, self._deps(deps))
+        return Router(spec, self.catalog, model or self.own_model, objects)
+
+    def _deps(self, given: Any) -> Any:
+        return self.deps if given is None else given
+
+    def check(self, router: Router) -> Model | None:
         """The entry agent's model. Raises for whatever would keep that agent from starting."""
+        spec = router.spec
         if not os.path.isdir(spec.cwd):
             raise InputError(
                 "The working folder is not there.", "Restore it, or name another.", path=spec.cwd
             )
         if well_formed(spec.cwd) != spec.cwd:
             raise InputError("The working folder's name is not UTF-8.", "Rename it.", path=spec.cwd)
+        for name in spec.extensions:
+            if not (self.extensions and name in self.extensions.names):
+                cause = f"The run began with the extension '{name}', and can't go on without it."
+                fix = "Give it to the runtime, or name it in settings (a project's need trust)."
+                raise InputError(cause, fix, code="missing-extension")
         self.check_rules(spec.policy, near_misses_only=True)  # others may be for another host
-        entry, router = spec.team.members[spec.team.entry], Router(spec, self.catalog, own_model)
+        for member in spec.team.members:
+            if member.profile.region is not None or member.profile.bound_model is not None:
+                router.check(member.profile)  # the host's own mistake, which no model can mend
+        entry = spec.team.members[spec.team.entry]
         if fault := missing_tools(entry.profile, self.tools):
             raise fault
         if not spec.opening:
@@ -81,12 +115,12 @@ class Equipment:
 
     def tree(
         self,
-        spec: entries.RunSpec,
+        router: Router,
         journal: Journal,
-        own_model: Model | None,
         options: "StartOptions",
         cancelled: asyncio.Event,
     ) -> Tree:
+        spec = router.spec
         configuration = [os.path.join(root, part) for root in spec.roots for part in ROOT_PARTS]
         private = [place for place in self.private if relative_to(spec.cwd, place) is None]
         skills = [os.path.realpath(os.path.dirname(skill.path)) for skill in spec.skills]
@@ -96,14 +130,15 @@ class Equipment:
             journal=journal,
             workspace=workspace,
             host_tools=self.tools,
-            router=Router(spec, self.catalog, own_model),
+            router=router,
             env=self.env,
             secrets=self.catalog.secrets,
             approver=options.get("approver") or self.approver,
-            deps=self.deps if options.get("deps") is None else options["deps"],
+            deps=self._deps(options.get("deps")),
             cancelled=cancelled,
             budget=journal.session.budget,
             checkpoints=self.checkpoints,
+            extensions=self.extensions,
             request_slots=asyncio.Semaphore(spec.options.max_requests),
         )
 

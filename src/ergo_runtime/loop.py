@@ -25,6 +25,15 @@ _REPEAT_WARNING = (
 async def run_agent(tree: Tree, thread: Thread, shape: Shape | None) -> Outcome:
     """Work until the agent ends. Raises `Paused` to wait for a human, a rate limit or a budget."""
     agent = Agent(tree, thread, shape)
+    if tree.hooks("watch"):
+        from .extensions_watching import watched_agent
+
+        return await watched_agent(agent, _work)
+    return await _work(agent)
+
+
+async def _work(agent: Agent) -> Outcome:
+    tree, thread = agent.tree, agent.thread
     if agent.opening:
         from .programs import run_opening
 

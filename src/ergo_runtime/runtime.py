@@ -6,12 +6,10 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mappin
 from contextlib import asynccontextmanager
 from copy import copy
 from functools import partial
-from typing import Any, Self, TypeVar, Unpack, cast, overload
-
-from msgspec.structs import replace
+from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, cast, overload
+from weakref import WeakValueDictionary
 
 from .advance import advance
-from .blocking import block_on
 from .budget import Budget
 from .casting import Casting
 from .equipment import Equipment, tools_by_name
@@ -35,6 +33,14 @@ from .shapes import Shape, shape_of
 from .starting import Defaults, Entry, Place, StartOptions, first_message
 from .tree import Agent, Approver
 
+if TYPE_CHECKING:
+    from .extensions import Extension
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeForm
+
+    from .binding import Resolve
+
 T = TypeVar("T")
 
 
@@ -47,7 +53,9 @@ class Runtime:
         default_agent: The one that a run with no agent starts.
         deps: Anything, for tools to find as `context.deps`.
         tools: Functions marked with `@tool`, for the profiles that name them.
+        extensions: Trusted code that adds tools, providers, commands and hooks.
         model: PROVIDER/ID, or an object of your own, which then serves every agent.
+        resolve: Chooses instructions, model and region for each agent, as a run starts.
         api_key: For the provider of `model`, or else of each run, in place of its variable.
         fallbacks: Models to go on with, in order, when the run's is down or throttled.
         models: Further providers and models.
@@ -67,8 +75,10 @@ class Runtime:
         agents: Iterable[Profile] = (),
         default_agent: str | None = None,
         tools: Iterable[Callable[..., Any]] = (),
+        extensions: Iterable["Extension"] = (),
         deps: Any = None,
         model: str | Model | None = None,
+        resolve: "Resolve | None" = None,
         base_url: str | None = None,
         api_key: str | None = None,
         fallbacks: Sequence[str] = (),
@@ -96,16 +106,23 @@ class Runtime:
             from .checkpoints import Checkpoints
 
             self.checkpoints = Checkpoints(os.path.realpath(checkpoints))
-        env, named = (
-            dict(os.environ if env is None else env),
-            model if isinstance(model, str) else "",
-        )
+        env = dict(os.environ if env is None else env)
+        named = model if isinstance(model, str) else ""
         folders = [*private, *filter(None, [getattr(self.store, "folder", None), checkpoints])]
         self._new_catalog = partial(Catalog, env, api_key, models, named)
+        self.extensions = None
+        if extensions := list(extensions):
+            from .extensions_hosting import Extensions
+
+            self.extensions = Extensions(extensions)
+            tools = [*tools, *self.extensions.tools]
+            self._new_catalog = partial(self.extensions.catalog, self._new_catalog)
         self._equipment = Equipment(
+            extensions=self.extensions,
             tools=tools_by_name(tools),
             catalog=self._new_catalog(),
             own_model=None if isinstance(model, str) else model,
+            resolve=resolve,
             policy=policy or Policy(),
             approver=approver,
             deps=deps,
@@ -127,6 +144,7 @@ class Runtime:
             origin=dict(origin or {}),
         )
         self._runs: set[Run] = set()
+        self._applying: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def __aenter__(self) -> Self:
         return self
@@ -144,7 +162,16 @@ class Runtime:
 
     @overload
     def start(
-        self, agent: Entry, prompt: str = ..., *, output: type[T], **options: Unpack[StartOptions]
+        self, agent: str | Profile, prompt: str = ..., **options: Unpack[StartOptions]
+    ) -> Run[str]: ...
+    @overload
+    def start(
+        self,
+        agent: Entry,
+        prompt: str = ...,
+        *,
+        output: "TypeForm[T]",
+        **options: Unpack[StartOptions],
     ) -> Run[T]: ...
     @overload
     def start(
@@ -163,19 +190,30 @@ class Runtime:
         options, shape = cast(StartOptions, given), shape_of(output)
         model, session = options.get("model") or self._defaults.model, options.get("session")
         own_model = None if isinstance(model, str) else model
+        command = self.extensions and self.extensions.command_in(
+            self._defaults.own_words(agent, prompt, options)
+        )
+        if command:
+            options["literal"] = True
         spec, prompt = self._defaults.spec(self._equipment, agent, prompt, shape, options)
+        router = self._equipment.new_router(spec, own_model, options.get("deps"))
         message = first_message(
-            prompt, options.get("attachments", ()), self._equipment.check(spec, own_model)
+            prompt, options.get("attachments", ()), self._equipment.check(router)
         )
         session_id = session or os.urandom(8).hex()
 
         async def work(emit: Emit, cancelled: asyncio.Event) -> Result:
+            nonlocal spec, message
+            if self.extensions:
+                deps = self._equipment.deps if options.get("deps") is None else options["deps"]
+                spec, message = await self.extensions.admit(
+                    spec, message, command, session_id, deps
+                )
             new_in = None if session else spec.cwd
             async with open_journal(self.store, session_id, emit, new_in) as journal:
-                await begin_run(journal, spec, message)
-                return await advance(
-                    self._equipment.tree(spec, journal, own_model, options, cancelled), shape
-                )
+                await begin_run(journal, router.spec, message)
+                tree = self._equipment.tree(router, journal, options, cancelled)
+                return await advance(tree, shape)
 
         return self._launch(session_id, work, shape)
 
@@ -196,39 +234,39 @@ class Runtime:
         and what was used still counts. `model`, `deps` and `output` are for what the run was
         started with and a log can't hold.
         """
-        own_model, shape = model or self._equipment.own_model, shape_of(output)
+        shape = shape_of(output)
         options: StartOptions = {"approver": approver, "deps": deps}
 
         async def work(emit: Emit, cancelled: asyncio.Event) -> Result:
             async with open_journal(self.store, session, emit, None) as journal:
                 answers = answers_to(journal.session, decisions or {})
-                spec = journal.session.spec
-                spec = replace(spec, policy=self._equipment.with_own_denials(spec.policy))
+                router = self._equipment.router(journal.session.spec, model, deps)
+                run.expect(router.spec.output_schema)
                 if not cancelled.is_set():  # a run can be closed even if it can't go on
-                    self._equipment.check(spec, own_model)
+                    self._equipment.check(router)
                 await reopen_run(journal, answers, budget)
-                return await advance(
-                    self._equipment.tree(spec, journal, own_model, options, cancelled), shape
-                )
+                tree = self._equipment.tree(router, journal, options, cancelled)
+                return await advance(tree, shape)
 
-        return self._launch(session, work, shape)
+        run = self._launch(session, work, shape)
+        return run
 
     def apply(self, proposal: Proposal | str, *, deps: Any = None) -> Run[str]:
         """Carry out a proposal, or the one with this id: once, and unless a rule now denies it."""
         from .patterns.proposals import spec_for_applying
 
         key = proposal if isinstance(proposal, str) else proposal.id
-        session = key.rpartition("-")[0]
+        session = key.rpartition("-")[0] or key
+        turn = self._applying.setdefault(session, asyncio.Lock())  # a session has one writer
 
         async def work(emit: Emit, cancelled: asyncio.Event) -> Result:
-            async with open_journal(self.store, session, emit, None) as journal:
-                spec = spec_for_applying(journal.session, key)
-                spec = replace(spec, policy=self._equipment.with_own_denials(spec.policy))
-                self._equipment.check(spec, None)
-                await begin_run(journal, spec, UserMessage([Text(f"Apply the proposal {key}.")]))
-                return await advance(
-                    self._equipment.tree(spec, journal, None, {"deps": deps}, cancelled), None
-                )
+            async with turn, open_journal(self.store, session, emit, None) as journal:
+                router = self._equipment.router(spec_for_applying(journal.session, key))
+                self._equipment.check(router)
+                prompt = UserMessage([Text(f"Apply the proposal {key}.")])
+                await begin_run(journal, router.spec, prompt)
+                tree = self._equipment.tree(router, journal, {"deps": deps}, cancelled)
+                return await advance(tree, None)
 
         return self._launch(session, work, None)
 
@@ -243,9 +281,8 @@ class Runtime:
         async with open_journal(self.store, session, emit, None) as journal:
             if not journal.session.run_id:
                 raise InputError(f"Session {session} has had no run yet.", "Send a prompt first.")
-            tree = self._equipment.tree(
-                journal.session.spec, journal, self._equipment.own_model, {}, asyncio.Event()
-            )
+            router = self._equipment.router(journal.session.spec)
+            tree = self._equipment.tree(router, journal, {}, asyncio.Event())
             tree.budget = Budget()
             yield Agent(tree, journal.session.main)
             await journal.sync()
@@ -255,11 +292,9 @@ class Runtime:
         given = self._defaults.options.context_window
         if not isinstance(self._defaults.model, str | None):
             return given or getattr(self._defaults.model, "context_window", None)
-        base_url = self._defaults.base_url_for(model)
+        base_url, catalog = self._defaults.base_url_for(model), self._equipment.catalog
         try:
-            window = self._equipment.catalog.window(
-                self._equipment.catalog.pinned(model), base_url, given
-            )
+            window = catalog.window(catalog.pinned(model), base_url, given)
         except InputError:
             return given
         return window.tokens if window else None
@@ -269,10 +304,12 @@ class Runtime:
 
         As in `runtime.sync(lambda runtime: ask(runtime, "Hello"))`.
         """
+        from .blocking import block_on
+
         # Connections belong to one event loop, and closing must not cancel other threads' runs.
         own = copy(self)
         own._equipment, own._runs = copy(self._equipment), set()
-        own._equipment.catalog = self._new_catalog()
+        own._equipment.catalog, own._applying = self._new_catalog(), WeakValueDictionary()
 
         async def main() -> T:
             async with own:
@@ -291,9 +328,11 @@ class Runtime:
         self._equipment.check_rules(policy, near_misses_only=near_misses_only)
 
     async def _send(self, session: str, text: str, follow_up: bool) -> str:
-        return await send(
-            self.store, session, expand_command(text, self.roots), follow_up=follow_up
-        )
+        if self.extensions and (command := self.extensions.command_in(text)):
+            text = await self.extensions.expand(*command)
+        else:
+            text = expand_command(text, self.roots)
+        return await send(self.store, session, text, follow_up=follow_up)
 
     def _launch(self, session: str, work: Work, shape: Shape | None) -> Run[Any]:
         run: Run[Any] = Run(session, work, partial(self._send, session), shape)

@@ -46,6 +46,8 @@ class StartOptions(TypedDict, total=False):
     """Only read until the user has accepted a plan."""
     literal: bool
     """The prompt is data: `/name` at its start is not a template or a skill."""
+    cache_key: str
+    """Runs with the same key share a provider's prompt cache. By default, a session's do."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -104,12 +106,18 @@ class Defaults:
             skills=skills,
             output_schema=shape.schema if shape else None,
             opening=opening,
+            cache_key=options.get("cache_key", ""),
             origin=self.origin,
         )
         if spec.plan and spec.policy.mode == "plan":
             fix = "Give the permission mode in which the accepted plan should run."
             raise InputError("In the permission mode 'plan', no plan could be carried out.", fix)
         return spec, prompt
+
+    def own_words(self, agent: Entry, prompt: str | None, options: StartOptions) -> str:
+        """The prompt, if a `/name` at its start would be a command."""
+        agent, prompt = self._entry(agent, prompt)
+        return prompt if isinstance(agent, (str, Profile)) and not options.get("literal") else ""
 
     def base_url_for(self, model: str) -> str | None:
         """Given with one provider, it is not another's address."""

@@ -23,6 +23,8 @@ class Step:
     """Those that it has put since it was last started, as JSON."""
     uncovered: str | None = None
     """Why no checkpoint could be made for it."""
+    doubted: bool = False
+    """An extension wants a human asked, which no allow rule would change."""
 
 
 def explain(error: BaseException) -> str:

@@ -7,6 +7,7 @@ from functools import partial
 
 from .events import ToolProgress
 from .sessions.entries import Noted
+from .sessions.store import MemoryStore
 from .step import Step
 from .text import json_text
 from .tools.builtin import builtin
@@ -25,6 +26,8 @@ def context_for(step: Step, *, confined: bool = False) -> ToolContext | None:
     loop = asyncio.get_running_loop()
 
     def progress(text: str) -> None:
+        if step.tool.runs and tree.hooks("after_call"):  # it is the output, not yet filtered
+            return
         source = (tree.journal.session.run_id, thread.agents, thread.id)
         event = ToolProgress(*source, call_id, tree.scrub(text))
         if asyncio._get_running_loop() is loop:
@@ -57,6 +60,7 @@ def context_for(step: Step, *, confined: bool = False) -> ToolContext | None:
         notes=tree.journal.session.notes,
         todos=thread.todos,
         confined=confined,
+        may_save=tree.spec.policy.mode != "propose" or type(tree.journal.store) is not MemoryStore,
         is_hidden=gate.hidden_from_commands,
         is_locked=gate.locked_for_commands,
     )

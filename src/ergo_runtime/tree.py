@@ -33,6 +33,7 @@ from .tools.environment import child_environment
 
 if TYPE_CHECKING:
     from .checkpoints import Checkpoints
+    from .extensions_hosting import Extensions, Hook
 
 MAX_ROSTER_CHARACTERS = 32_000
 _SHORTEST_DESCRIPTION = 80
@@ -71,6 +72,8 @@ class Tree:
     budget: Budget
     checkpoints: "Checkpoints | None"
     deps: Any
+    extensions: "Extensions | None" = None
+    faulty_watchers: set[str] = field(default_factory=set)
     cleanup: AsyncExitStack = field(default_factory=AsyncExitStack)
     asking: asyncio.Lock = field(default_factory=asyncio.Lock)
     deciding: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -90,6 +93,9 @@ class Tree:
         if policy.mode == "propose":
             return replace(policy, allow=())
         return replace(policy, allow=(*policy.allow, *session.allowed))
+
+    def hooks(self, name: str) -> "Sequence[Hook]":
+        return self.extensions.hooks[name] if self.extensions else ()
 
     def can_confine(self) -> bool:
         from .permissions.sandbox import available
@@ -215,10 +221,12 @@ class Agent:
             messages=thread.messages,
             thinking_level=profile.thinking_level,
             output_schema=self.shape.for_model if self.shape else None,
-            session_id=tree.journal.session.id,
+            session_id=tree.spec.cache_key or tree.journal.session.id,
             thread=thread.id,
         )
         self.gauge = Gauge(self.request, thread.stale)
+        self.attempt = 0
+        """The number of its latest request."""
 
     @property
     def gate(self) -> Gate:

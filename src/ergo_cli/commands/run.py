@@ -1,7 +1,9 @@
 import asyncio
 import sys
-from typing import Annotated, BinaryIO
+from pathlib import Path
+from typing import Annotated, Any, BinaryIO
 
+import msgspec
 import typer
 
 from ergo_runtime.errors import InputError
@@ -11,6 +13,7 @@ from ..launching import chosen_session, launch
 from . import options
 
 MAX_PROMPT_BYTES = 16 << 20
+MAX_SCHEMA_BYTES = 4 << 20
 
 
 @options.with_run_options
@@ -21,12 +24,17 @@ def run_command(
     plan: options.PlanOption = False,
     continue_: options.ContinueOption = False,
     session: options.SessionOption = None,
+    output_schema: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Print the answer as JSON that fits this JSON Schema."),
+    ] = None,
     as_json: options.EventsOption = False,
 ) -> None:
     """Run an agent on a prompt.
 
     Example: `ergo run "What does this project do?" -m anthropic/MODEL`
     """
+    output = None if output_schema is None else _read_schema(output_schema)
     session = chosen_session(session, continue_, flags.cwd)
     text = _read_stdin() if prompt == "-" else prompt
     attachments = [path.absolute() for path in attach or ()]
@@ -38,15 +46,42 @@ def run_command(
         return await follow(
             runtime,
             lambda approver: runtime.start(
-                name, text, session=session, approver=approver, attachments=attachments, plan=plan
+                name,
+                text,
+                session=session,
+                approver=approver,
+                attachments=attachments,
+                plan=plan,
+                output=output,
             ),
             stdout,
             as_json=as_json,
-            approve_flags=" --trust" if flags.trust and host.project.declared.tools else "",
+            typed=output is not None,
+            approve_flags=" --trust"
+            if flags.trust and (host.project.declared.tools or runtime.extensions)
+            else "",
         )
 
     with reserved_stdout() as stdout:
         raise typer.Exit(asyncio.run(main(stdout)))
+
+
+def _read_schema(path: Path) -> dict[str, Any]:
+    from ergo_runtime.schema_check import check_schema
+
+    try:
+        with path.open("rb") as file:  # which may be a pipe, as with <(...)
+            data = file.read(MAX_SCHEMA_BYTES + 1)
+        if len(data) > MAX_SCHEMA_BYTES:
+            raise InputError("The schema is larger than 4 MiB.", "Ask for less at once.")
+        return check_schema(msgspec.json.decode(data.decode("utf-8-sig"), type=dict[str, Any]))
+    except OSError as error:
+        raise InputError(f"{error.strerror}.", "Name a JSON Schema file.", path=path) from None
+    except (ValueError, msgspec.DecodeError, RecursionError) as error:
+        fix = "Give a JSON Schema, as a JSON object in UTF-8."
+        raise InputError(f"It can't be read: {error}.", fix, path=path) from None
+    except InputError as error:
+        raise InputError(error.cause, error.fix, path=path) from None
 
 
 def _read_stdin() -> str:

@@ -40,7 +40,6 @@ async def reply_with_room(agent: Agent) -> AssistantMessage:
         await before_overflow(agent, window)
     retries = MAX_OVERFLOWS
     while True:
-        attempt = agent.tree.attempts + 1
         try:
             reply = await ask_model(agent)
         except ProviderError as error:
@@ -55,6 +54,6 @@ async def reply_with_room(agent: Agent) -> AssistantMessage:
                 return reply
             from .room import after_cut
 
-            if not await after_cut(agent, reply, attempt):
+            if not await after_cut(agent, reply, agent.attempt):
                 return reply
         retries -= 1

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from ..asking import ask_model
+from ..asking import ask_model, model_names
 from ..errors import ProviderError
 from ..messages import AssistantMessage, Message, Text, ToolCall, ToolResult, UserMessage, text_of
 from ..providers.model import Request
@@ -26,6 +26,8 @@ Carry over whatever still matters from earlier notes."""
 _SMALLEST_PIECE = 200
 _MAX_SHRINKS = 8
 _FEW_PIECES = 8
+# Characters for each token of the notes, and at least, after which a reply counts as rambling.
+_RAMBLING, _NEVER_RAMBLING = 8, 4000
 _TOOL_TOKENS = (2000, 500, 100)
 
 Said = Sequence[tuple[str, Message]]
@@ -40,6 +42,11 @@ async def summarise(
     agent: Agent, said: Said, window: int, length: int, density: float = 1, instructions: str = ""
 ) -> str:
     """Notes of at most `length` tokens. Raises `ProviderError` for an empty or a cut reply."""
+    if agent.tree.extensions:
+        from ..extensions_guards import checked_summary, summary_focus
+
+        focus = await summary_focus(agent, model_names(agent)[0], [m for _, m in said])
+        instructions = " ".join(filter(None, (instructions, *focus)))
     piece = window * USABLE / min(max(density, 1), 3) - text_tokens(SYSTEM)
     piece = max(piece, _SMALLEST_PIECE)
     for most in _TOOL_TOKENS:  # the longer the history, the less of each tool's text
@@ -56,7 +63,7 @@ async def summarise(
         can_shrink = shrinks < _MAX_SHRINKS and size > 2 * _SMALLEST_PIECE
         gauge = Gauge(request)
         try:
-            reply = await ask_model(agent, request)
+            reply = await ask_model(agent, request, max(length * _RAMBLING, _NEVER_RAMBLING))
         except ProviderError as error:
             if error.code not in TOO_LARGE or not can_shrink:
                 raise
@@ -70,7 +77,10 @@ async def summarise(
                     notes, start = _notes_in(reply), end
                 continue
         piece, shrinks = size / 2, shrinks + 1
-    return agent.tree.scrub(shortened(notes, length))
+    notes = agent.tree.scrub(notes)
+    if agent.tree.extensions:
+        notes = await checked_summary(agent, notes)
+    return shortened(notes, length)
 
 
 def _lines(said: Said, tool_tokens: int) -> Iterator[tuple[str, str]]:

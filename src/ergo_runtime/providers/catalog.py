@@ -1,7 +1,8 @@
 """From PROVIDER/ID to a model."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
+from copy import copy
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -49,10 +50,24 @@ class Catalog:
         """Every key that this catalog knows, for keeping them out of logs. The list may grow."""
         self.providers = list(dict.fromkeys([*PROVIDERS, *map(provider_of, self.config.providers)]))
         self._models: dict[tuple[str, str | None, float, bool], Model] = {}
+        self.supplied: Mapping[str, Callable[[str], Model]] = {}
+        """The providers of extensions."""
         self._local: dict[str, LocalModel] = {}
         self._pool: Pool | None = None
         self._learned: dict[tuple[str, str | None], int] = {}
         self._windows: dict[tuple[str, str | None, bool], Window | None] = {}
+        self._region: str | None = None
+        self._regions: dict[str, Catalog] = {}
+
+    def in_region(self, region: str | None) -> "Catalog":
+        """One that gives only models that are served there."""
+        if region is None:
+            return self
+        if region not in self._regions:
+            there = self._regions[region] = copy(self)
+            there._region, there._regions, there._pool = region, {}, None
+            there._models, there._local, there._windows = {}, {}, {}
+        return self._regions[region]
 
     def model(self, name: str, *, base_url: str | None, idle_timeout: float, main: bool) -> Model:
         """Raises InputError, before any request, for a model that can't be used.
@@ -61,7 +76,11 @@ class Catalog:
         """
         choice = (name, base_url, idle_timeout, main)
         if choice not in self._models:
-            if self.starts_server(name):  # the prompt stays here, whatever the base URL
+            if make := self.supplied.get(provider_of(name)):
+                if self._region is not None:
+                    raise InputError(f"Ergo can't keep {name} in the region '{self._region}'.")
+                self._models[choice] = make(split_model(name, self.providers)[1])
+            elif self._region is None and self.starts_server(name):  # whatever the base URL
                 self._models[choice] = self._local_model(
                     split_model(name, self.providers)[1], idle_timeout
                 )
@@ -73,9 +92,16 @@ class Catalog:
     def route(self, name: str, base_url: str | None = None, key: Key | None = None) -> "Route":
         from .route import Route
 
-        return Route(
-            *split_model(name, self.providers), self.env, self.config, self._keys, base_url, key
-        )
+        def made(env: Mapping[str, str]) -> Route:
+            return Route(
+                *split_model(name, self.providers), env, self.config, self._keys, base_url, key
+            )
+
+        if self._region is None:
+            return made(self.env)
+        from .regions import route_in
+
+        return route_in(self._region, name, made, self.env)
 
     def window(
         self, name: str, base_url: str | None, given: int | None = None, *, listed: bool = True
@@ -100,6 +126,12 @@ class Catalog:
 
     def _look_up_window(self, name: str, base_url: str | None, listed: bool) -> Window | None:
         provider, model_id = split_model(name, self.providers)
+        if provider in self.supplied:
+            made = (model for choice, model in self._models.items() if choice[0] == name)
+            tokens = getattr(
+                next(made, None) or self.supplied[provider](model_id), "context_window", 0
+            )
+            return Window(tokens, sure=True) if tokens else None
         entry = self.config.entry(provider)
         if entry and (stated := entry.model(model_id).context_window) and stated > 0:
             return Window(stated, sure=True)
@@ -126,6 +158,8 @@ class Catalog:
         try:
             for model in self._local.values():
                 await model.aclose()
+            for catalog in self._regions.values():
+                await catalog.aclose()
         finally:
             if self._pool:
                 await self._pool.aclose()

@@ -68,8 +68,11 @@ class RunSpec(FrozenRecord, frozen=True, kw_only=True):
     skills: tuple[Skill, ...] = ()
     output_schema: dict[str, Any] | None = None
     opening: Opening | None = None
+    cache_key: str = ""
     origin: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it)
     """The host's own notes on where the roots and the tools came from."""
+    extensions: tuple[str, ...] = ()
+    """By name. It can't go on without them."""
 
     @property
     def agent(self) -> str:
