@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ergo_runtime.errors import InputError, StoreError, did_you_mean
-from ergo_runtime.events import Approval
+from ergo_runtime.events import Approval, Proposal
 from ergo_runtime.sessions.entries import RunSpec
 from ergo_runtime.sessions.file_store import FileStore
 from ergo_runtime.sessions.session import Session
@@ -57,13 +57,23 @@ async def recorded_spec(store: FileStore, session_id: str) -> RunSpec:
 
 async def open_approvals(store: FileStore) -> tuple[list[Approval], list[StoreError]]:
     """The oldest first, and an error for each log that can't be read."""
-    approvals: list[Approval] = []
+    sessions, faults = await _sessions_with(store, "waiting")
+    return [approval for session in sessions for approval in session.approvals], faults
+
+
+async def open_proposals(store: FileStore) -> tuple[list[Proposal], list[StoreError]]:
+    sessions, faults = await _sessions_with(store, "proposals")
+    return [proposal for session in sessions for proposal in session.ready_proposals], faults
+
+
+async def _sessions_with(store: FileStore, count: str) -> tuple[list[Session], list[StoreError]]:
+    sessions = []
     found, faults = summaries(store)
     for summary in reversed(found):
-        if summary.waiting:
+        if getattr(summary, count):
             with suppress(InputError):  # deleted meanwhile
-                approvals += Session(await store.read(summary.id)).approvals
-    return approvals, faults
+                sessions.append(Session(await store.read(summary.id)))
+    return sessions, faults
 
 
 def require_trust(host: Host, spec: RunSpec) -> None:

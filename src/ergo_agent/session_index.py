@@ -33,6 +33,7 @@ class SessionSummary(msgspec.Struct, gc=False):
     waiting: int
     """Open approvals and questions."""
     parent: str | None
+    proposals: int
 
 
 class _Row(msgspec.Struct, array_like=True, gc=False):
@@ -88,5 +89,6 @@ def _row(log: Log, stamp: tuple[int, int, int]) -> _Row:
         entries=len(log.entries),
         waiting=len(session.approvals),
         parent=header.parent,
+        proposals=len(session.ready_proposals),
     )
     return _Row(stamp, order, summary)

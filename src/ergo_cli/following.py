@@ -19,7 +19,7 @@ from .output import note
 from .views import wording
 from .views.literal import as_text
 from .views.plain import JsonView, PlainView
-from .views.requests import request_rows
+from .views.requests import proposal_rows, request_rows
 
 _PATIENCE = 1.0
 """Seconds after which a second signal stops waiting for the run to end."""
@@ -68,6 +68,7 @@ async def follow(
     stdout: BinaryIO,
     *,
     as_json: bool,
+    typed: bool = False,
     approve_flags: str = "",
 ) -> int:
     """Show the run until it ends or pauses, and give the exit code."""
@@ -75,7 +76,7 @@ async def follow(
         ask = until_later(lambda approval: view.ask(approval))
         run = begin(ask if os.isatty(0) and os.isatty(2) else None)
         stop_on_signals(run.cancel)
-        view = _view(stdout, as_json)
+        view = _view(stdout, as_json, typed)
         try:
             async for event in run:
                 view.show(event)
@@ -104,14 +105,14 @@ def stop_on_signals(stop: Callable[[], None]) -> None:
             signal.signal(number, handle)
 
 
-def _view(stdout: BinaryIO, as_json: bool) -> View:
+def _view(stdout: BinaryIO, as_json: bool, typed: bool) -> View:
     if as_json:
         return JsonView(stdout)
     if not os.isatty(2) or os.environ.get("TERM") == "dumb":
-        return PlainView(stdout)
+        return PlainView(stdout, typed=typed)
     from .views.live import LiveView
 
-    return LiveView(sys.stderr, None if stdout.isatty() else stdout)
+    return LiveView(sys.stderr, None if stdout.isatty() and not typed else stdout, typed=typed)
 
 
 def _explain_end(result: Result, approve_flags: str) -> None:
@@ -121,6 +122,9 @@ def _explain_end(result: Result, approve_flags: str) -> None:
         yes = f"answer {target} ..." if approval.question else f"approve {target}"
         always = ' Add --always to approve for "always".' if approval.rules else ""
         note(f"Go on with `ergo {yes}` or `ergo deny {target}`.{always}")
+    for proposal in result.proposals:
+        note(as_text(proposal_rows(proposal), 2))
+        note(f"Carry it out with `ergo apply {proposal.id}{approve_flags}`.")
     if result.error:
         note(f"{'error' if result.status == 'failed' else result.status}: {result.error}")
     if result.retry_at:  # a new prompt would end the delegates that are under way

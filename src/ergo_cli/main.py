@@ -37,6 +37,8 @@ COMMANDS = {
     "approve": ("approvals", "Steer"),
     "deny": ("approvals", "Steer"),
     "answer": ("approvals", "Steer"),
+    "proposals": ("approvals", "Steer"),
+    "apply": ("approvals", "Steer"),
     "resume": ("approvals", "Steer"),
     "undo": ("undo", "Steer"),
     "sessions": ("sessions", "Steer"),

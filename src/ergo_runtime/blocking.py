@@ -5,6 +5,7 @@ import contextvars
 import threading
 from collections.abc import Coroutine
 from concurrent.futures import Future
+from contextlib import suppress
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -34,5 +35,6 @@ def block_on(work: Coroutine[Any, Any, T]) -> T:
     finally:
         if not ended.done():
             task = started.result()
-            task.get_loop().call_soon_threadsafe(task.cancel)
+            with suppress(RuntimeError):  # it has just ended
+                task.get_loop().call_soon_threadsafe(task.cancel)
         thread.join()

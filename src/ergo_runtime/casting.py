@@ -40,14 +40,15 @@ class Casting:
 
     def agent(self, agent: str | Profile) -> Cast:
         key = agent if isinstance(agent, str) else id(agent)
-        if key not in self._casts:
+        if not (known := self._casts.get(key)):
             if len(self._casts) >= _REMEMBERED:  # a host may make a profile for each request
                 self._casts = {}
             home, profile = self._find(agent, self._roots)
             resolver = Resolver(self._roots, freeze=False)
             resolver.add(home, profile)
-            self._casts[key] = agent, self._cast(resolver, home, [profile])  # keeps the id taken
-        return self._casts[key][1]
+            # With the agent, which keeps its id taken.
+            known = self._casts[key] = agent, self._cast(resolver, home, [profile])
+        return known[1]
 
     def program(self, program: "Program", prompt: str) -> tuple[Cast, Opening]:
         """Its entry is a stand-in that has the program's one tool, and its agents as delegates."""

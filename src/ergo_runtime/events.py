@@ -16,10 +16,12 @@ from .spend import Spend
 from .status import EXIT_CODES, Status
 
 
-class Question(Struct, frozen=True):
+class Question(Struct, frozen=True, omit_defaults=True):
     prompt: str
     schema: dict[str, Any]
     """The JSON Schema that an answer must fit."""
+    problem: str = ""
+    """Why the last answer to it was not taken, if it is asked again."""
 
 
 class Approval(Struct, rename="camel", frozen=True):
@@ -222,6 +224,7 @@ class Result(_Event, tag="result"):
     output: Any = None
     """The typed answer as JSON values, if the run has a shape and completed."""
     proposals: tuple[Proposal, ...] = ()
+    """Only a run that completed has any."""
 
     def raise_for_status(self) -> None:
         """Raises `Throttled` or `RunFailed`, unless the run completed or waits for a human."""

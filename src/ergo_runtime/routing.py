@@ -1,7 +1,9 @@
 """Which model serves each agent of a run."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
+from .errors import InputError
 from .providers.catalog import Catalog
 from .providers.model import Model
 from .providers.table import provider_of
@@ -9,6 +11,7 @@ from .resources.profile import Profile
 from .sessions.entries import RunSpec
 
 OWN_MODEL = "host/model"
+"""Stands in the log for an object of the host's. One for a single agent has a suffix."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,20 +19,32 @@ class Router:
     spec: RunSpec
     catalog: Catalog
     own_model: Model | None
+    bound: Mapping[str, Model] = field(default_factory=dict)
 
     def choices(self, profile: Profile) -> tuple[str, ...]:
         """In order. A routed agent has no fallback, since its route may be for privacy."""
+        if profile.bound_model is not None:
+            return (profile.bound_model,)
         if self.own_model:
             return (OWN_MODEL,)
         route = profile.route(self.spec.model) or ""
-        routed = bool(profile.provider or profile.model)
+        routed = profile.provider or profile.model or profile.region is not None
         return (route,) if routed else tuple(dict.fromkeys((route, *self.spec.fallbacks)))
 
-    def model(self, name: str) -> Model:
+    def own(self, name: str) -> Model | None:
+        return self.own_model if name == OWN_MODEL else self.bound.get(name)
+
+    def model(self, name: str, region: str | None = None) -> Model:
         """Raises `InputError` for one that can't be used."""
-        if self.own_model:
-            return self.own_model
-        return self.catalog.model(
+        if own := self.own(name):
+            if region is not None:
+                fix = "Have the object go there itself, and give no region."
+                raise InputError(f"Ergo can't keep a model object in the region '{region}'.", fix)
+            return own
+        if name.startswith(OWN_MODEL) and "host" not in self.catalog.providers:
+            fix = "Go on from Python, with the `model` or `resolve` that it was started with."
+            raise InputError("The run used a model object, which a log can't hold.", fix)
+        return self.catalog.in_region(region).model(
             name,
             base_url=self.base_url(name),
             idle_timeout=self.spec.options.idle_timeout,
@@ -45,5 +60,5 @@ class Router:
 
     def check(self, profile: Profile) -> Model:
         """The agent's first choice. A fallback that can't be used fails now, not in an outage."""
-        first, *_ = map(self.model, self.choices(profile))
+        first, *_ = [self.model(name, profile.region) for name in self.choices(profile)]
         return first

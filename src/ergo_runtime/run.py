@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Generator
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
-from .errors import RunPaused
+from .errors import InputError, RunPaused
 from .events import Event, Result
 from .shapes import Shape
 
@@ -29,6 +29,9 @@ class Run(Generic[Output]):
         send: Callable[[str, bool], Awaitable[str]],
         shape: Shape | None,
     ) -> None:
+        if asyncio._get_running_loop() is None:
+            fix = "Call this from async code, or use run_sync() or sync()."
+            raise InputError("A run needs an event loop.", fix)
         self._shape = shape
         self.session_id, self._send = session_id, send
         self._events: deque[Event] = deque()
@@ -42,15 +45,20 @@ class Run(Generic[Output]):
         """End the whole tree and its processes. The result then has the status `cancelled`."""
         self._cancelled.set()
 
+    def expect(self, schema: dict[str, Any] | None) -> None:
+        """The recorded one, for a run that goes on."""
+        if schema is None and self._shape:
+            raise InputError("The run was started without `output`.", "Resume it without, too.")
+        if schema is not None and not self._shape:
+            self._shape = Shape(schema)
+
     async def value(self) -> Output:
         """The answer, in the type that was asked for. Raises unless the run completes."""
         result = await self
         if result.status == "paused":
             raise RunPaused(result)
         result.raise_for_status()
-        plain = result.text if result.output is None else result.output
-        value: Any = self._shape.value(result.text) if self._shape else plain
-        return cast(Output, value)
+        return cast(Output, self._shape.value(result.text) if self._shape else result.text)
 
     async def steer(self, text: str) -> str:
         """Send a message that the entry agent reads before its next request. Gives its id."""

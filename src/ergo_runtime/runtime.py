@@ -34,12 +34,10 @@ from .starting import Defaults, Entry, Place, StartOptions, first_message
 from .tree import Agent, Approver
 
 if TYPE_CHECKING:
-    from .extensions import Extension
-
-if TYPE_CHECKING:
     from typing_extensions import TypeForm
 
     from .binding import Resolve
+    from .extensions import Extension
 
 T = TypeVar("T")
 
@@ -190,9 +188,9 @@ class Runtime:
         options, shape = cast(StartOptions, given), shape_of(output)
         model, session = options.get("model") or self._defaults.model, options.get("session")
         own_model = None if isinstance(model, str) else model
-        command = self.extensions and self.extensions.command_in(
-            self._defaults.own_words(agent, prompt, options)
-        )
+        command = None
+        if self.extensions:
+            command = self.extensions.command_in(self._defaults.own_words(agent, prompt, options))
         if command:
             options["literal"] = True
         spec, prompt = self._defaults.spec(self._equipment, agent, prompt, shape, options)
@@ -203,11 +201,11 @@ class Runtime:
         session_id = session or os.urandom(8).hex()
 
         async def work(emit: Emit, cancelled: asyncio.Event) -> Result:
-            nonlocal spec, message
+            nonlocal router, message
             if self.extensions:
                 deps = self._equipment.deps if options.get("deps") is None else options["deps"]
-                spec, message = await self.extensions.admit(
-                    spec, message, command, session_id, deps
+                router, message = await self.extensions.admit(
+                    router, message, command, session_id, deps
                 )
             new_in = None if session else spec.cwd
             async with open_journal(self.store, session_id, emit, new_in) as journal:

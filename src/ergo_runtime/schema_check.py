@@ -3,7 +3,9 @@
 from typing import Any
 
 from .errors import InputError
-from .text import excerpt
+from .text import excerpt, json_value
+
+_TOO_DEEP = "it is nested too deeply"
 
 
 def misfit(value: Any, schema: dict[str, Any]) -> str | None:
@@ -17,8 +19,9 @@ def misfit(value: Any, schema: dict[str, Any]) -> str | None:
         # With a registry of our own, a `$ref` is never fetched.
         fault = exceptions.best_match(kind(schema, registry=Registry()).iter_errors(value))
     except Unresolvable as error:
-        fix = "Put what it names under $defs."
-        raise InputError(f"The schema's $ref '{error.ref}' leads nowhere.", fix) from None
+        raise _leads_nowhere(error.ref) from None
+    except RecursionError:
+        return _TOO_DEEP
     if fault is None:
         return None
     place = f" at {fault.json_path}" if fault.absolute_path else ""
@@ -26,11 +29,35 @@ def misfit(value: Any, schema: dict[str, Any]) -> str | None:
 
 
 def check_schema(schema: dict[str, Any]) -> dict[str, Any]:
+    """A copy for a run to record. Raises for whatever would fail only once there is an answer."""
     from jsonschema import Draft202012Validator, SchemaError, validators
+    from referencing import Registry, Resource
+    from referencing.exceptions import Unresolvable
+    from referencing.jsonschema import DRAFT202012
 
     try:
+        schema = dict(json_value(schema))
         validators.validator_for(schema, Draft202012Validator).check_schema(schema)
     except SchemaError as error:
         cause = f"This is not a JSON Schema: {excerpt(error.message, 500)} at {error.json_path}."
         raise InputError(cause, "See json-schema.org.") from None
+    except (TypeError, AttributeError, ValueError, RecursionError) as error:
+        raise InputError(f"This is not a JSON Schema: {error}.", "See json-schema.org.") from None
+    whole = Resource.from_contents(schema, DRAFT202012)
+    # With a registry of our own, a `$ref` is never fetched.
+    parts = [(whole, Registry[Any]().resolver_with_root(whole))]
+    for part, resolver in parts:
+        if isinstance(part.contents, dict) and (ref := part.contents.get("$ref")) is not None:
+            try:
+                resolver.lookup(ref)
+            except (Unresolvable, ValueError):
+                raise _leads_nowhere(ref) from None
+        parts += [(inner, resolver.in_subresource(inner)) for inner in part.subresources()]
+    if misfit(None, schema) == _TOO_DEEP:
+        raise InputError("The schema's $ref leads back to itself.", "Have it name another part.")
     return schema
+
+
+def _leads_nowhere(ref: str) -> InputError:
+    fix = "Put what it names under $defs: no other file is read."
+    return InputError(f"The schema's $ref '{ref}' leads nowhere.", fix)

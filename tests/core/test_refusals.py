@@ -199,7 +199,7 @@ def test_s20_an_output_cap_that_overflows_the_window(rig):
 def test_s20_a_refused_output_schema_moves_to_the_prompt(rig):
     rig.server.answers[:] = [error("output_config.format: not supported"), MESSAGES.says()]
     model = wire_model("anthropic", rig.server.url, at_vendor=True)
-    ask(model, request(output_schema={"title": "Verdict"}))
+    ask(model, request(output_schema={"title": "Verdict", "type": "string"}))
     first, second = (sent.body for sent in rig.requests)
     assert "Verdict" in str(first["output_config"]) and "Verdict" not in str(first["system"])
     assert "Verdict" in str(second["system"]) and "output_config" not in second

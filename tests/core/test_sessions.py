@@ -11,8 +11,8 @@ from ergo_runtime import Decision, FileStore, InputError, MemoryStore, tool
 from ergo_runtime.errors import SessionBusy, StoreError
 from ergo_runtime.events import Notice
 from ergo_runtime.messages import AssistantMessage, ToolCall, ToolResult
-from ergo_runtime.sessions.entries import EntryBase, Header
 from ergo_runtime.testing import call
+from ergo_runtime.testing.stores import STORE_CHECKS
 
 from .kit import BYPASS, play, resume, write_agent
 
@@ -41,23 +41,19 @@ def assert_valid(messages):
 
 
 @pytest.mark.parametrize("on_disk", [True, False])
-def test_a_store_is_fenced(tmp_path, on_disk):
-    store = FileStore(tmp_path / "log") if on_disk else MemoryStore()
+@pytest.mark.parametrize("check", STORE_CHECKS)
+def test_a_store_keeps_the_contract(tmp_path, on_disk, check):
+    asyncio.run(check(FileStore(tmp_path / "log") if on_disk else MemoryStore()))
 
-    async def main():
-        old = await store.create(Header(format="ergo", version=1, id="s", cwd="/"))
-        with pytest.raises(SessionBusy):
-            await store.acquire("s")
-        with pytest.raises(StoreError):
-            await store.append([EntryBase(seq=2)], 1, old)
-        await store.release(old)
-        new = await store.acquire("s")
-        with pytest.raises(StoreError):
-            await store.append([EntryBase(seq=1)], 0, old)
-        assert (await store.read("s")).entries == []
-        await store.release(new)
 
-    asyncio.run(main())
+@pytest.mark.parametrize("method", ["append", "release", "delete", "post", "discard"])
+def test_the_contract_notices_a_method_that_does_nothing(method):
+    async def nothing(*_):
+        pass
+
+    with pytest.raises((AssertionError, StoreError)):
+        for check in STORE_CHECKS:
+            asyncio.run(check(type("Lazy", (MemoryStore,), {method: nothing})()))
 
 
 def test_s11_h11_a_continued_session_has_the_same_messages_and_is_private(root, store):

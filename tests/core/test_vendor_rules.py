@@ -27,15 +27,12 @@ def test_h10_claude_takes_no_image_in_a_result_that_is_marked_as_an_error(module
 
 def test_claude_gets_an_output_schema_with_its_objects_closed():
     row = {"type": "object", "properties": {"properties": {"type": "string"}}}
-    rows = {"type": "array", "items": {"anyOf": [row, {"$ref": "#/$defs/row"}]}}
-    kept = {"any": {"type": "object"}, "both": {"allOf": [row, {"properties": {"n": {}}}]}}
-    schema = {"type": "object", "properties": {"rows": rows, **kept}, "$defs": {"row": row}}
+    rows = {"type": "array", "items": {"anyOf": [row, {"type": "null"}]}}
+    schema = {"type": "object", "properties": {"rows": rows}}
     body = body_of(wire_model("anthropic", at_vendor=True), output_schema=schema)
     sent = body["output_config"]["format"]["schema"]
-    closed = {**row, "additionalProperties": False}
     assert sent["additionalProperties"] is False and "additionalProperties" not in str(schema)
-    assert sent["properties"].pop("rows")["items"]["anyOf"][0] == sent["$defs"]["row"] == closed
-    assert sent["properties"] == kept  # closing these would forbid valid answers
+    assert sent["properties"]["rows"]["items"]["anyOf"][0] == {**row, "additionalProperties": False}
 
 
 def test_bedrock_gets_no_empty_key_in_a_calls_arguments():

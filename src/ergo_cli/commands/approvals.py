@@ -1,23 +1,32 @@
 import asyncio
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, BinaryIO
 
 import typer
 
-from ergo_agent.history import find_session, latest_session, open_approvals, recorded_spec
+from ergo_agent.history import (
+    find_session,
+    latest_session,
+    open_approvals,
+    open_proposals,
+    recorded_spec,
+)
 from ergo_runtime.budget import Budget
 from ergo_runtime.errors import InputError
 from ergo_runtime.events import Approval, Decision
+from ergo_runtime.run import Run
 from ergo_runtime.runtime import Runtime
 from ergo_runtime.sessions.session import Session
+from ergo_runtime.tree import Approver
 
 from ..following import follow, reserved_stdout
 from ..launching import relaunch, saved_sessions
 from ..output import JsonOption, note, say, say_json
 from ..views.forms import answer_from_words
 from ..views.literal import as_text
-from ..views.requests import request_rows
+from ..views.requests import proposal_rows, request_rows
 from . import options
 
 IdArgument = Annotated[str, typer.Argument(metavar="ID", help="From `ergo approvals`.")]
@@ -93,6 +102,32 @@ def answer_command(
     _go_on(approval.session_id, {approval.id: decision}, trust, as_json)
 
 
+def proposals_command(as_json: JsonOption = False) -> None:
+    """List the calls that runs in the permission mode `propose` have left for you to apply."""
+    proposals, faults = asyncio.run(open_proposals(saved_sessions()))
+    for fault in faults:
+        note(f"warning: {fault}")
+    if as_json:
+        return say_json(proposals)
+    for proposal in proposals:
+        say(as_text(proposal_rows(proposal), 1) + "\n")
+    if not proposals:
+        note("There are no proposals.")
+    return None
+
+
+def apply_command(
+    proposal_id: Annotated[str, typer.Argument(metavar="ID", help="From `ergo proposals`.")],
+    trust: options.TrustOption = False,
+    as_json: options.EventsOption = False,
+) -> None:
+    """Carry out a proposed call, once. No model is asked."""
+    session = proposal_id.rpartition("-")[0]
+    if session not in saved_sessions().files():
+        raise InputError(f"There is no open proposal '{proposal_id}'.", "See `ergo proposals`.")
+    _follow(session, lambda runtime, _: runtime.apply(proposal_id), trust, as_json, resumed=False)
+
+
 def resume_command(
     session: Annotated[
         str | None,
@@ -143,18 +178,34 @@ def _go_on(
     as_json: bool,
     budget: Budget | None = None,
 ) -> None:
+    def begin(runtime: Runtime, approver: Approver | None) -> Run:
+        return runtime.resume(session, decisions, budget=budget, approver=approver)
+
+    _follow(session, begin, trust, as_json, resumed=True)
+
+
+def _follow(
+    session: str,
+    begin: Callable[[Runtime, Approver | None], Run],
+    trust: bool,
+    as_json: bool,
+    *,
+    resumed: bool,
+) -> None:
     async def main(stdout: BinaryIO) -> int:
+        spec = await recorded_spec(saved_sessions(), session)
         try:
             runtime = await relaunch(session, trust=trust)
         except InputError:
-            if os.path.isdir(cwd := (await recorded_spec(saved_sessions(), session)).cwd):
+            if os.path.isdir(spec.cwd):
                 raise
             fix = "Move it back to go on. `ergo deny` ends a run that waits."
-            raise InputError("The run's working folder is not there.", fix, path=cwd) from None
+            raise InputError("The run's working folder is not there.", fix, path=spec.cwd) from None
         return await follow(
             runtime,
-            lambda approver: runtime.resume(session, decisions, budget=budget, approver=approver),
+            lambda approver: begin(runtime, approver),
             stdout,
+            typed=resumed and spec.output_schema is not None,
             as_json=as_json,
             approve_flags=" --trust" if trust else "",
         )

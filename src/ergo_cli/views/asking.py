@@ -8,7 +8,15 @@ from ergo_runtime.events import Approval, Decision, Question
 
 from .forms import Field, fields_of
 from .literal import Row, fitted, literal
-from .requests import choice_text, free_answer, heading, is_plan, prose_rows, request_rows
+from .requests import (
+    choice_text,
+    free_answer,
+    heading,
+    is_plan,
+    prose_rows,
+    question_rows,
+    request_rows,
+)
 
 
 class Dialog(Protocol):
@@ -31,7 +39,7 @@ class _Left(Exception):
 async def decide(approval: Approval, dialog: Dialog) -> Decision | None:
     """None, for "later" or the end of input, leaves the request open."""
     if approval.question:
-        dialog.put([heading(approval), *prose_rows(approval.question.prompt)])
+        dialog.put([heading(approval), *question_rows(approval.question)])
         try:
             return Decision(True, answer=await _fill(approval.question, dialog))
         except _Left as left:

@@ -27,9 +27,9 @@ def console_on(terminal: TextIO) -> Console:
 class LiveView(LineDialog):
     """With a `pipe`, the terminal shows only progress and the pipe gets the answers."""
 
-    def __init__(self, terminal: TextIO, pipe: BinaryIO | None) -> None:
+    def __init__(self, terminal: TextIO, pipe: BinaryIO | None, *, typed: bool = False) -> None:
         self._console = console_on(terminal)
-        self._answers = Answers(pipe) if pipe else None
+        self._answers = Answers(pipe, typed=typed) if pipe else None
         self._scene = Scene(self._console, speaks=not pipe)
         self._live: Live | None = None
         self._timer: asyncio.TimerHandle | None = None

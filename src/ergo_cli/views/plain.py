@@ -18,8 +18,8 @@ from .requests import chain
 
 
 class PlainView:
-    def __init__(self, stdout: BinaryIO) -> None:
-        self._stdout, self._answers = stdout, Answers(stdout)
+    def __init__(self, stdout: BinaryIO, *, typed: bool = False) -> None:
+        self._stdout, self._answers = stdout, Answers(stdout, typed=typed)
         self._todos: dict[int, list[str]] = {}
 
     def show(self, event: events.Event) -> None:
@@ -93,15 +93,16 @@ class JsonView(PlainView):
 class Answers:
     """Stdout gets whole answers only, so that a script can't take a part for one."""
 
-    def __init__(self, stdout: BinaryIO) -> None:
-        self._stdout = stdout
+    def __init__(self, stdout: BinaryIO, *, typed: bool = False) -> None:
+        """If `typed`, it gets the run's one value alone."""
+        self._stdout, self._typed = stdout, typed
         self._answer: AssistantMessage | None = None
 
     def show(self, event: events.Event) -> None:
         match event:
             case events.Replied(thread=0, message=message):
                 calls = any(isinstance(block, ToolCall) for block in message.content)
-                self._answer = None if calls else message
+                self._answer = None if calls or self._typed else message
             case events.MessageDelivered() if self._answer:  # the result will hold a later one
                 self._write(self._answer.text, whole=self._answer.stop_reason == "stop")
                 self._answer = None

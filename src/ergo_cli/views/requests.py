@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator
 from itertools import groupby
 
-from ergo_runtime.events import Approval, Question
+from ergo_runtime.events import Approval, Proposal, Question
 from ergo_runtime.sessions.session import PLAN_TOOL
 
 from .forms import Field, fields_of
@@ -43,6 +43,18 @@ def request_rows(approval: Approval, lead: str = "") -> list[Row]:
     return [heading(approval, lead), *body, *rules]
 
 
+def proposal_rows(proposal: Proposal) -> list[Row]:
+    wish = literal(f"proposes {proposal.tool}: {proposal.reason}.")
+    title = Row("", f"{proposal.id}  {chain(proposal.agents)} {wish}", "bold yellow", prose=True)
+    return [title, *_call_rows(proposal)]
+
+
+def question_rows(question: Question) -> Iterator[Row]:
+    if question.problem:
+        yield from prose_rows(f"That answer was not taken: {question.problem}", "red")
+    yield from prose_rows(question.prompt)
+
+
 def diff_rows(diff: str) -> Iterator[Row]:
     for line, group in groupby(diff.replace("\r\n", "\n").rstrip("\n").split("\n")):
         count, style = len(list(group)), _DIFF_STYLES.get(line[:1], "")
@@ -62,7 +74,7 @@ def choice_text(value: object, label: str) -> str:
     return literal(label if label == str(value) else f"{label} ({value})")
 
 
-def _call_rows(approval: Approval) -> Iterator[Row]:
+def _call_rows(approval: Approval | Proposal) -> Iterator[Row]:
     """A diff stands for the arguments only if it is whole."""
     arguments, diff = approval.arguments, approval.diff or ""
     cut = diff.rstrip("\n").rpartition("\n")[2].startswith("[")
@@ -88,7 +100,7 @@ def _plan_rows(approval: Approval) -> Iterator[Row]:
 
 def _listed_question(question: Question) -> Iterator[Row]:
     """With the names and values that `ergo answer` takes."""
-    yield from prose_rows(question.prompt)
+    yield from question_rows(question)
     for field in fields_of(question):
         name = f"{shlex.quote(field.name)}=" if field.name else ""
         yield Row("  ", literal(f"{name}VALUE{'' if field.required else ' (optional)'}"), "bold")

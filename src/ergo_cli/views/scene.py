@@ -77,6 +77,8 @@ class Scene:
                 self._todos.pop(event.thread, None)
                 style = "red" if error else "cyan"
                 self._add(event, "← ", wording.one_line(error or status), style)
+            case events.Proposed(proposal=proposal):
+                self._add(event, "? ", f"proposed, not run: ergo apply {proposal.id}", "yellow")
             case events.Notice(text=text):
                 self.say(text, "yellow")
             case events.Result():

@@ -27,10 +27,11 @@ def window_of(agent: Agent, *, listed: bool = True) -> Window | None:
     if found := agent.gauge.found.get(name):
         return found
     given = agent.tree.spec.options.context_window
-    if router.own_model:
-        tokens = given or getattr(router.own_model, "context_window", None)
+    if own := router.own(name):
+        tokens = given or getattr(own, "context_window", None)
         return Window(tokens, sure=True) if tokens else None
-    return router.catalog.window(name, router.base_url(name), given, listed=listed)
+    catalog = router.catalog.in_region(agent.member.profile.region)
+    return catalog.window(name, router.base_url(name), given, listed=listed)
 
 
 def named_window(words: str) -> int | None:
@@ -43,7 +44,7 @@ def learn_from_refusal(agent: Agent, refused: Gauge, error: ProviderError) -> in
     tokens, router, name = refused.tokens(), agent.tree.router, model_names(agent)[0]
     words = getattr(error, "words", error.cause)  # the server's own, without our port number
     if error.code == "context-overflow" and (named := named_window(words)):
-        if not router.own_model:
+        if not router.own(name):
             router.catalog.learn_window(name, router.base_url(name), named)
         given = agent.tree.spec.options.context_window
         agent.gauge.found[name] = Window(min(named, given or named), sure=True)

@@ -1,7 +1,9 @@
 """One call, one validated value."""
 
+from contextlib import suppress
 from functools import lru_cache
-from typing import Any, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, TypeVar, Unpack, overload
+from zlib import crc32
 
 from ..errors import InputError, RunPaused
 from ..resources.profile import Profile
@@ -9,6 +11,9 @@ from ..runtime import Runtime
 from ..sessions.store import MemoryStore
 from ..starting import StartOptions
 from ..text import json_text
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeForm
 
 T = TypeVar("T")
 
@@ -22,7 +27,7 @@ class AskOptions(StartOptions, total=False):
 async def ask(runtime: Runtime, data: object, **options: Unpack[AskOptions]) -> str: ...
 @overload
 async def ask(
-    runtime: Runtime, data: object, output: type[T], **options: Unpack[AskOptions]
+    runtime: Runtime, data: object, output: "TypeForm[T]", **options: Unpack[AskOptions]
 ) -> T: ...
 @overload
 async def ask(
@@ -39,8 +44,9 @@ async def ask(runtime: Runtime, data: object, output: Any = str, **options: Any)
     if agent and instructions:
         raise InputError("An agent has its own instructions.", "Give one or the other.")
     text = data if isinstance(data, str) else json_text(data)
-    options = {"literal": True, **options}
-    run = runtime.start(agent or _instructed(instructions or ""), text, output=output, **options)
+    agent = agent or _instructed(instructions or "")
+    options = {"literal": True, "cache_key": _cache_key(agent), **options}
+    run = runtime.start(agent, text, output=output, **options)
     # Nobody is told this session's id, so in memory it would only pile up.
     passing = isinstance(runtime.store, MemoryStore) and not options.get("session")
     try:
@@ -50,7 +56,14 @@ async def ask(runtime: Runtime, data: object, output: Any = str, **options: Any)
         raise
     finally:
         if passing:
-            await runtime.store.delete(run.session_id)
+            with suppress(InputError):  # it never began
+                await runtime.store.delete(run.session_id)
+
+
+def _cache_key(agent: str | Profile) -> str:
+    """As a session of its own, each call would be sent to another of the provider's caches."""
+    stable = agent if isinstance(agent, str) else agent.instructions
+    return f"ask-{crc32(stable.encode(errors='replace')):08x}"
 
 
 @lru_cache(maxsize=256)

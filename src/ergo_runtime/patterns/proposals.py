@@ -3,18 +3,22 @@
 from msgspec.structs import replace
 
 from ..budget import Budget
-from ..errors import InputError
+from ..concurrency import in_thread
+from ..errors import InputError, ToolError
 from ..resources.profile import Profile
 from ..resources.team import Member, Team
-from ..sessions.entries import Opening, RunSpec
+from ..sessions.entries import ApprovalRequested, Opening, RunSpec
 from ..sessions.session import UNDER_WAY, Session
+from ..step import Step
+from ..step_context import context_for
+from ..tools import files
 
 
 def spec_for_applying(session: Session, proposal_id: str) -> RunSpec:
     """The run's first entry uses the proposal up, whatever comes of the call."""
     offer = next((o for o in session.proposals.values() if o.proposal.id == proposal_id), None)
     if offer is None:
-        fix = "It may have been applied already."
+        fix = "It may have been applied already, or its run did not complete."
         raise InputError(f"There is no open proposal '{proposal_id}'.", fix, code="no-proposal")
     if session.outcome.status in UNDER_WAY and (session.applying or session.run_id == offer.run_id):
         cause = f"Session {session.id} has a run that is {session.outcome.status}."
@@ -33,3 +37,26 @@ def spec_for_applying(session: Session, proposal_id: str) -> RunSpec:
         plan=False,
         output_schema=None,
     )
+
+
+async def files_now(step: Step, request: ApprovalRequested) -> dict[str, str] | None:
+    """The digests of what the call would write, for a tool whose preview doesn't give them."""
+    paths = (request.target or "").splitlines() if step.tool.writes else []
+    return await in_thread(lambda: {path: _digest(path) for path in paths}) if paths else None
+
+
+async def is_outdated(step: Step, request: ApprovalRequested) -> bool:
+    """Whether the call would now do something other than what was proposed."""
+    preview = await step.tool.preview(step.arguments, context_for(step))
+    if preview and request.diff and step.agent.tree.scrub(preview.diff) != request.diff:
+        return True
+    seen = (preview and preview.seen) or await files_now(step, request)
+    return bool(preview and preview.changes_nothing) or (seen or None) != (request.seen or None)
+
+
+def _digest(path: str) -> str:
+    try:
+        with files.open_regular(path, path) as file:
+            return files.file_digest(file)
+    except (OSError, ToolError):
+        return files.ABSENT

@@ -14,7 +14,7 @@ from .failures import Reported
 from .history import is_blank
 from .model import Deltas, Request, ThinkingLevel
 from .reader import Block, Kind, Reader, StopReasons
-from .schemas import closed
+from .schemas import claude_can_hold, closed
 from .wire import Json, WireModel
 
 _STOP_REASONS: StopReasons = {
@@ -163,6 +163,9 @@ class Wire(WireModel):
         # What we send is valid in both versions, and other servers may know only the older.
         version = "2026-10-21" if self.endpoint.at_vendor else "2023-06-01"
         return {"anthropic-version": version, **key}
+
+    def holds_to_schema(self, request: Request) -> bool:
+        return claude_can_hold(request.output_schema)
 
     def opening(self, request: Request) -> Json:
         settings = claude_settings(self, request.thinking_level)

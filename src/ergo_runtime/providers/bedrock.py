@@ -18,7 +18,7 @@ from .history import is_blank
 from .levels import COMMON
 from .model import Deltas, Request, ThinkingLevel
 from .reader import Reader, StopReasons
-from .schemas import is_closed
+from .schemas import claude_can_hold, is_closed
 from .wire import Json, WireModel, encode
 
 _STOP_REASONS: StopReasons = {
@@ -150,7 +150,7 @@ class Wire(WireModel):
         return "claude" in self.id or "nova" in self.id
 
     def holds_to_schema(self, request: Request) -> bool:
-        return is_closed(request.output_schema)
+        return is_closed(request.output_schema) and claude_can_hold(request.output_schema)
 
     def body(self, request: Request) -> tuple[bytes, bytes]:
         self._now: _Conversation = request.cache.setdefault((self, "state"), _Conversation())

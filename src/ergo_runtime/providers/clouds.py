@@ -31,6 +31,7 @@ class Account:
     """Stands in for a key."""
     identity: str = ""
     """The variable which shows that the signer has credentials to find."""
+    region: str = ""
 
 
 def account(api: str, model: str, env: Mapping[str, str], url: str, keyed: bool) -> Account:
@@ -72,6 +73,7 @@ def _vertex(model: str, env: Mapping[str, str], keyed: bool) -> Account:
         project=f"/projects/{project}/locations/{location}",
         signer=partial(_google_signer, env),
         identity=variable,
+        region=location,
     )
 
 
@@ -86,6 +88,7 @@ def _bedrock(model: str, env: Mapping[str, str], url: str, keyed: bool) -> Accou
         f"https://bedrock-runtime.{region}.amazonaws.com",
         signer=partial(_aws_signer, env, region),
         identity=next((name for name in _AWS_IDENTITIES if env.get(name)), ""),
+        region=region,
     )
 
 

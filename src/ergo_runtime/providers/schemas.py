@@ -16,6 +16,11 @@ _MAPS = ("properties", "patternProperties", *_DEFINITIONS)
 _LISTS = ("allOf", "prefixItems", *_UNIONS)
 _OWN = {"object": ("properties", "required", "additionalProperties"), "array": ("items",)}
 _NOT_AT_TOP = ("allOf", "enum", "const", "not", "$ref", "$schema", *_UNIONS)
+_FOR_CLAUDE = {
+    *("type", "properties", "required", "additionalProperties", "items", "anyOf"),
+    *("enum", "const", "format", "default", "title", "description", "$schema"),
+}
+_CLAUDE_FORMATS = ("date-time", "time", "date", "duration", "email", "hostname", "uri", "uuid")
 
 
 class _Inexpressible(Exception):
@@ -68,6 +73,24 @@ def closed(schema: Any) -> Any:
     if "properties" in schema:
         new.setdefault("additionalProperties", False)
     return new
+
+
+def claude_can_hold(schema: Any) -> bool:
+    """Claude refuses bounds, recursion and open objects, and leaves a keyless one empty."""
+    if not isinstance(schema, dict) or schema.keys() - _FOR_CLAUDE:
+        return False
+    if "anyOf" in schema:
+        return not schema.keys() & {"type", "properties"} and all(
+            map(claude_can_hold, schema["anyOf"])
+        )
+    if "object" in _types(schema):
+        parts = schema.get("properties", {}).values()
+        is_open = schema.get("additionalProperties", False) is not False
+        return bool(parts) and not is_open and all(map(claude_can_hold, parts))
+    if "array" in _types(schema):
+        return claude_can_hold(schema.get("items"))
+    known_format = schema.get("format", "date") in _CLAUDE_FORMATS
+    return known_format and bool(schema.keys() & {"type", "enum", "const"})
 
 
 class _Rewriter:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from ..errors import InputError
 from ..permissions.rules import parse_rule, split_rules
 from ..providers.model import ThinkingLevel
+from ..text import well_formed
 from .layout import Layout
 from .profile import MAY_DELEGATE_TO, Profile, is_name, name_key
 from .root import Agents, Root
@@ -34,6 +35,8 @@ def _checked(profile: Profile) -> Profile:
     for key, known in (("role", MAY_DELEGATE_TO), ("thinking_level", get_args(ThinkingLevel))):
         if (value := getattr(profile, key)) and value not in known:
             raise InputError(f"Its {key} is '{value}'.", f"Use {', '.join(known)}.", path=path)
+    if not isinstance(profile.instructions, str):
+        raise InputError("Its instructions are not text.", "Give a string.", path=path)
     lists = {}
     for key in _LISTS:
         value = getattr(profile, key)
@@ -44,7 +47,7 @@ def _checked(profile: Profile) -> Profile:
     for rule in lists["scoped_tools"]:
         if parse_rule(rule.removeprefix("!")).pattern is None:
             raise InputError(f"'{rule}' has no pattern.", "Write TOOL(PATTERN).", path=path)
-    profile = replace(profile, **lists, path=path)
+    profile = replace(profile, **lists, path=path, instructions=well_formed(profile.instructions))
     if profile.delegates and "subagent" not in profile.all_tools:
         fix = "Add 'subagent' to its tools, and give it the role 'sub' or 'main'."
         raise InputError("It has delegates, but no way to call them.", fix, path=path)

@@ -69,6 +69,10 @@ class Profile(FrozenRecord, frozen=True, kw_only=True):
     model: str | None = None
     model_hint: str | None = None
     """Another harness's name for a model, which a host may map to a route."""
+    region: str | None = None
+    """Where its model must be served. Only code sets this."""
+    bound_model: str | None = None
+    """The host's choice for one run, which outranks every other."""
     path: str = ""
     source: Source = Source()
 

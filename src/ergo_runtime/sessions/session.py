@@ -154,6 +154,7 @@ class Session:
         typed = (
             outcome.status == "completed" and self.run_id and self.spec.output_schema is not None
         )
+        made = (offer for offer in self.proposals.values() if offer.run_id == self.run_id)
         whole = total(self.meter.spend.values())
         return events.Result(
             run_id=self.run_id,
@@ -172,8 +173,14 @@ class Session:
             approvals=approvals,
             unread=unread,
             output=msgspec.json.decode(outcome.text) if typed else None,
-            proposals=tuple(o.proposal for o in self.proposals.values() if o.run_id == self.run_id),
+            proposals=tuple(o.proposal for o in made if outcome.status == "completed"),
         )
+
+    @property
+    def ready_proposals(self) -> list[events.Proposal]:
+        """Those of the runs that have completed."""
+        unfinished = self.run_id if self.outcome.status in UNDER_WAY else None
+        return [offer.proposal for offer in self.proposals.values() if offer.run_id != unfinished]
 
     @property
     def approvals(self) -> list[events.Approval]:
@@ -260,7 +267,13 @@ class Session:
             self.budget = self.budget if entry.budget is None else entry.budget
             if self.outcome.status == "stopped" and not self.outcome.retry_at:
                 self.main.renew()
+        if entry.outcome.status not in (*UNDER_WAY, "completed"):
+            self._void_proposals()
         self.outcome = entry.outcome
+
+    def _void_proposals(self) -> None:
+        """Those of a run that didn't complete, which may be half of a decision."""
+        self.proposals = {seq: o for seq, o in self.proposals.items() if o.run_id != self.run_id}
 
     def _end_branch(self, summary: str = "") -> None:
         self.main.close_calls()
@@ -285,6 +298,8 @@ class Session:
         self.main.tell(undo_note(undone), undone.seq)
 
     def _start_run(self, entry: entries.RunStarted) -> events.RunStarted:
+        if self.outcome.status in UNDER_WAY:
+            self._void_proposals()
         self.run_id, self.spec = entry.run_id, entry.spec or self.spec
         spec = self.spec
         self.budget, self.meter = spec.budget, Meter(entry.timestamp)

@@ -52,7 +52,7 @@ async def bash(
         raise ToolError("The command is empty or holds a NUL character.", "Send plain text.")
     shell = find_program("bash", context.env, outside=context.workspace.root)
     shell = shell or find_program("bash", {}) or "/bin/sh"
-    output = ShellOutput(context.progress, context.env.get("TMPDIR"))
+    output = ShellOutput(context.progress, context.env.get("TMPDIR"), may_save=context.may_save)
     argv, notes = [shell, "-c", "--", command], []
     try:
         if context.confined:

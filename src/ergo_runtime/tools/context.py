@@ -5,21 +5,25 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar, overload
 
-from ..errors import RunFailed
+from ..errors import Declined, RunFailed
 from ..events import Question
 from ..messages import Message
 from ..permissions.workspace import Workspace
-from ..shapes import Shape, shape_of
+from ..shapes import Misfit, Shape, shape_of
 from ..status import Outcome
-from ..text import json_text
+from ..text import json_text, well_formed
 
 if TYPE_CHECKING:
+    from typing_extensions import TypeForm
     from typing_extensions import TypeVar as TypeVarWithDefault
 
     Deps = TypeVarWithDefault("Deps", default=Any)
 else:
     Deps = TypeVar("Deps")
 T = TypeVar("T")
+
+MAX_ANSWERS = 10
+"""To one question. An approver that is code may never learn."""
 
 
 class Task(NamedTuple):
@@ -78,6 +82,8 @@ class ToolContext(Generic[Deps]):
     """Whether the sandbox must hide this resolved path."""
     is_locked: Callable[[str], bool] = lambda _: True
     """Whether the sandbox must keep this resolved path from changing."""
+    may_save: bool = True
+    """Whether output that is too long for a result may be kept in a temporary file."""
     partial_output: str = ""
     """Set this before a cancellation leaves the tool, and it is kept in the call's result."""
     _steps: int = 0
@@ -85,7 +91,7 @@ class ToolContext(Generic[Deps]):
     @overload
     async def ask(self, prompt: str) -> str: ...
     @overload
-    async def ask(self, prompt: str, output: type[T]) -> T: ...
+    async def ask(self, prompt: str, output: "TypeForm[T]") -> T: ...
     @overload
     async def ask(self, prompt: str, output: Any) -> Any: ...
     async def ask(self, prompt: str, output: Any = str) -> Any:
@@ -96,14 +102,20 @@ class ToolContext(Generic[Deps]):
         """
         shape = shape_of(output)
         schema = shape.schema if shape else {"type": "string"}
-        answer = await self.put_question(Question(prompt, schema))
-        return shape.value(json_text(answer)) if shape else answer
+        problem = ""
+        for _ in range(MAX_ANSWERS):
+            answer = await self.put_question(Question(well_formed(prompt), schema, problem))
+            try:
+                return shape.value(json_text(answer)) if shape else answer
+            except Misfit as fault:  # the type's own validator, which no schema shows
+                problem = str(fault)
+        raise Declined(f"None of {MAX_ANSWERS} answers could be taken. The last: {problem}")
 
     @overload
     def run(self, agent: str, task: str, *, key: str = "") -> Coroutine[Any, Any, str]: ...
     @overload
     def run(
-        self, agent: str, task: str, output: type[T], *, key: str = ""
+        self, agent: str, task: str, output: "TypeForm[T]", *, key: str = ""
     ) -> Coroutine[Any, Any, T]: ...
     @overload
     def run(

@@ -22,7 +22,14 @@ _LONGEST_ESCAPE = 2048
 
 
 class ShellOutput:
-    def __init__(self, progress: Callable[[str], None], temporary_folder: str | None) -> None:
+    def __init__(
+        self,
+        progress: Callable[[str], None],
+        temporary_folder: str | None,
+        *,
+        may_save: bool = True,
+    ) -> None:
+        self._may_save = may_save
         self._progress, self._folder = progress, temporary_folder
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._unfinished = ""
@@ -44,7 +51,7 @@ class ShellOutput:
         if self._saved:
             self._saved.add(data)
         elif self._bytes > MAX_BYTES or self._lines > MAX_LINES:
-            self._saved = _SavedOutput(self._folder)
+            self._saved = _SavedOutput(self._folder, self._may_save)
             self._saved.add(self._tail)
         self._tail = self._tail[-MAX_BYTES - 1 :]
         if self._timer is None:
@@ -96,10 +103,13 @@ def _last(data: bytes, size: int) -> str:
 class _SavedOutput:
     """It outlasts the run, which may pause or be continued before the model reads it."""
 
-    def __init__(self, folder: str | None) -> None:
+    def __init__(self, folder: str | None, may_save: bool) -> None:
         import tempfile
 
         self._size, self._descriptor, self.path, self._failure = 0, -1, "", ""
+        if not may_save:
+            self._failure = "this run keeps nothing on disk"
+            return
         try:
             folder = os.path.realpath(folder or tempfile.gettempdir())
             _remove_old(folder)

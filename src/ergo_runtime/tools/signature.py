@@ -3,12 +3,12 @@
 import inspect
 import re
 from collections.abc import Callable
-from pathlib import PurePath
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 import msgspec
 
 from ..errors import InputError, ToolError
+from ..json_types import custom_value, decodable, schema_of
 
 _ARGS_SECTION = re.compile(r"^(?:Args|Arguments|Parameters):\n((?:[ \t]+.*\n?|\n)*)", re.MULTILINE)
 _ARGUMENT = re.compile(r"^([ \t]+)(\w+)(?: \(.*?\))?:(.*(?:\n\1[ \t]+.*)*)", re.MULTILINE)
@@ -27,10 +27,10 @@ class Signature:
                 "Arguments", fields, kw_only=True, forbid_unknown_fields=True
             )
             self._decoder = msgspec.json.Decoder(self._type, dec_hook=custom_value)
-            self.schema = flat_schema(msgspec.json.schema(self._type, schema_hook=custom_schema))
+            self.schema = schema_of(self._type, recursive=False)
             for key, parameter in self.schema["properties"].items():
                 _simplify(parameter, optional=key not in self.schema["required"])
-        except (TypeError, NameError, ValueError) as error:
+        except Exception as error:  # Pydantic has errors of its own
             raise InputError(
                 f"The tool '{name}' has a signature that a model can't call: {error}.",
                 "Give each parameter a name and a type that JSON can express.",
@@ -49,6 +49,7 @@ class Signature:
                 self.context_parameter = name
                 continue
             extras = get_args(hint)[1:] if get_origin(hint) is Annotated else ()
+            hint = decodable(hint)
             if note := next((text for text in extras if isinstance(text, str)), notes.get(name)):
                 hint = Annotated[hint, msgspec.Meta(description=note)]
             default = parameter.default
@@ -117,18 +118,6 @@ def _unquoted(text: str) -> object:
         return text
 
 
-def custom_value(kind: Any, value: Any) -> object:
-    return kind(value) if issubclass(kind, PurePath) else kind.model_validate(value)
-
-
-def custom_schema(kind: Any) -> dict[str, Any]:
-    if issubclass(kind, PurePath):
-        return {"type": "string"}
-    if hasattr(kind, "model_json_schema"):  # Pydantic, without importing it
-        return flat_schema(kind.model_json_schema())
-    raise TypeError(f"JSON has no form for {kind.__name__}")
-
-
 def _simplify(parameter: dict[str, Any], *, optional: bool) -> None:
     """Give a parameter one plain `type` where that says enough: chat templates read no more."""
     choices = [choice for choice in parameter.get("anyOf", ()) if choice != {"type": "null"}]
@@ -137,26 +126,3 @@ def _simplify(parameter: dict[str, Any], *, optional: bool) -> None:
         parameter.update(choices[0])
     if parameter.get("default", "") is None:
         del parameter["default"]
-    if "enum" in parameter and all(isinstance(value, str) for value in parameter["enum"]):
-        parameter["type"] = "string"
-
-
-def flat_schema(schema: dict[str, Any]) -> dict[str, Any]:
-    """Write out each `$ref`, since many servers don't follow them."""
-    definitions = schema.pop("$defs", {})
-
-    def flat(node: Any, open_refs: tuple[str, ...]) -> Any:
-        if isinstance(node, list):
-            return [flat(item, open_refs) for item in node]
-        if not isinstance(node, dict):
-            return node
-        if isinstance(ref := node.get("$ref"), str):
-            if ref in open_refs:
-                return {"type": "object"}  # recursive; validation still goes all the way down
-            merged = {**definitions[ref.rpartition("/")[2]], **node}
-            rest = {key: value for key, value in merged.items() if key not in ("$ref", "title")}
-            return flat(rest, (*open_refs, ref))
-        return {key: flat(value, open_refs) for key, value in node.items()}
-
-    flattened: dict[str, Any] = flat(schema, ())
-    return flattened
