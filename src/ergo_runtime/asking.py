@@ -1,6 +1,7 @@
 """Getting one reply: try, wait and try again, or fall back on the next model."""
 
 import asyncio
+from collections.abc import Awaitable
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
@@ -54,7 +55,9 @@ def model_names(agent: Agent) -> list[str]:
     return [*(name for name in earlier if name not in agent.tree.journal.session.unavailable), last]
 
 
-async def ask_model(agent: Agent, aside: Request | None = None, most: int = 0) -> AssistantMessage:
+def ask_model(
+    agent: Agent, aside: Request | None = None, most: int = 0
+) -> Awaitable[AssistantMessage]:
     """The next reply or, unshown and cut at `most` characters, the one to a request `aside`.
 
     Raises `ProviderError`, `Throttled` if it is worth coming back, or `Paused` for the budget.
@@ -63,8 +66,8 @@ async def ask_model(agent: Agent, aside: Request | None = None, most: int = 0) -
         from .extensions_watching import watched_request
 
         work = partial(_insist, agent, aside, most)
-        return await watched_request(agent, model_names(agent)[0], aside, work)
-    return await _insist(agent, aside, most, None)
+        return watched_request(agent, model_names(agent)[0], aside, work)
+    return _insist(agent, aside, most, None)
 
 
 async def _insist(

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeAlias, TypeVar
 
 from .permissions.policy import Tier
 from .providers.model import Model
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 else:
     Deps = TypeVar("Deps")
 T = TypeVar("T")
-Answer = T | Awaitable[T | None] | None
+Answer: TypeAlias = T | Awaitable[T | None] | None
 """A hook may be sync or async. None leaves things as they are."""
 
 

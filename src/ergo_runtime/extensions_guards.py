@@ -92,5 +92,5 @@ def _conversation(model: str, request: Request, messages: Sequence[Message]) -> 
 def _without_content(reply: Reply) -> dict[str, object] | None:
     """Of the details, only what later calls rest on: which files were seen, and changed."""
     details = reply.details or {}
-    kept = {key: details[key] for key in ("seen", "confined") if key in details}
+    kept: dict[str, object] = {key: details[key] for key in ("seen", "confined") if key in details}
     return (kept | {"diff": ""} if "diff" in details else kept) or None

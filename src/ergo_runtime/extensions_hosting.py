@@ -1,6 +1,7 @@
 """The extensions of one runtime: checking them, and calling their code within its limit."""
 
 import asyncio
+import dataclasses
 import inspect
 import math
 import os
@@ -19,7 +20,7 @@ from .messages import Text, UserMessage, text_of
 from .providers.catalog import Catalog
 from .providers.model import Model
 from .providers.table import provider_of
-from .sessions.entries import RunSpec
+from .routing import Router
 from .text import well_formed
 
 # What each hook may answer, besides None.
@@ -124,13 +125,14 @@ class Extensions:
 
     async def admit(
         self,
-        spec: RunSpec,
+        router: Router,
         message: UserMessage,
         command: tuple[Hook, str] | None,
         session_id: str,
         deps: Any,
-    ) -> tuple[RunSpec, UserMessage]:
+    ) -> tuple[Router, UserMessage]:
         """A new run, as the extensions would have it. One that they deny leaves no trace."""
+        spec = router.spec
         if command:
             message = UserMessage([Text(await self.expand(*command)), *message.content[1:]])
         scope, parts = Scope(session_id, (spec.agent,), spec.cwd, deps), [spec.context]
@@ -140,7 +142,8 @@ class Extensions:
                 raise InputError(f"The run was denied: {ruling.text}.", code="denied")
             parts.append(ruling.text)
         context = "\n\n".join(filter(None, parts))
-        return replace(spec, context=context, extensions=self.names), message
+        spec = replace(spec, context=context, extensions=self.names)
+        return dataclasses.replace(router, spec=spec), message
 
 
 async def consult(hook: Hook, *arguments: object) -> Ruling:

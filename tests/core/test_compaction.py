@@ -174,6 +174,30 @@ def test_an_answer_cut_by_the_window_is_asked_for_again(run):
     assert played.result.status == "stopped" and not played.of(Compacted)
 
 
+def test_a_cut_answer_is_withdrawn_by_its_own_attempt_after_a_retry(run):
+    cut = AssistantMessage([Text("The ans")], "length", usage=Usage(4000, 96))
+    busy = ProviderError("Busy.", retryable=True, retry_after=0)
+    played = run(Windowed([*pages(6), busy, cut, "The answer."], 4096, known=False))
+    assert played.of(AttemptFailed)[1].attempt == played.of(TextDelta)[0].attempt
+
+
+def test_a_rambling_summary_is_broken_off_paid_for_and_asked_for_again(run):
+    class Rambler(Windowed):
+        words = 0
+
+        async def reply(self, request, deltas):
+            if not request.tools and not self.words:
+                for self.words in range(1, 50_000):
+                    deltas.text("more ")
+                    await asyncio.sleep(0)
+            return await super().reply(request, deltas)
+
+    played = run(model := Rambler([*pages(7), "Done."]))
+    assert model.words < 1000 and "sentence" in seen(model.summarised[0])
+    assert "NOTES-1." in played.of(Compacted)[0].summary
+    assert any(spend.usage and spend.usage.output > 900 for spend in played.result.spend)
+
+
 def test_summaries_count_against_the_budget(run):
     dear = AssistantMessage([Text("Notes.")], usage=Usage(900_000, 5), cost=2.0)
     played = run(Windowed(pages(30), summaries=[dear]), budget=Budget(tokens=500_000))
