@@ -56,6 +56,8 @@ def test_it_declares_exactly_what_it_imports_with_ergos_ranges(core):
     owners = metadata.packages_distributions()
     # yarl is part of aiohttp's own interface, and referencing of jsonschema's.
     foreign = imported - sys.stdlib_module_names - {"ergo_runtime", "pytest", "yarl", "referencing"}
+    assert project["optional-dependencies"]["otel"][0].startswith("opentelemetry-api")
+    foreign.remove("opentelemetry")
     needed = {canonicalize_name(owners.get(module, [module])[0]) for module in foreign}
     assert needed == {canonicalize_name(requirement.name) for requirement in requirements}
 
