@@ -42,6 +42,7 @@ COMMANDS = {
     "resume": ("approvals", "Steer"),
     "undo": ("undo", "Steer"),
     "sessions": ("sessions", "Steer"),
+    "mcp": ("mcp", "Connect"),
 }
 
 
