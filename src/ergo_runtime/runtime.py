@@ -38,6 +38,8 @@ if TYPE_CHECKING:
 
     from .binding import Resolve
     from .extensions import Extension
+    from .integrations.mcp.config import ServerConfig
+    from .integrations.mcp.servers import Servers
 
 T = TypeVar("T")
 
@@ -52,6 +54,7 @@ class Runtime:
         deps: Anything, for tools to find as `context.deps`.
         tools: Functions marked with `@tool`, for the profiles that name them.
         extensions: Trusted code that adds tools, providers, commands and hooks.
+        mcp_servers: By name, for the profiles that name them. See also `runtime.mcp`.
         model: PROVIDER/ID, or an object of your own, which then serves every agent.
         resolve: Chooses instructions, model and region for each agent, as a run starts.
         api_key: For the provider of `model`, or else of each run, in place of its variable.
@@ -74,6 +77,7 @@ class Runtime:
         default_agent: str | None = None,
         tools: Iterable[Callable[..., Any]] = (),
         extensions: Iterable["Extension"] = (),
+        mcp_servers: Mapping[str, "ServerConfig"] | None = None,
         deps: Any = None,
         model: str | Model | None = None,
         resolve: "Resolve | None" = None,
@@ -143,6 +147,18 @@ class Runtime:
         )
         self._runs: set[Run] = set()
         self._applying: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._mcp: Servers | None = None
+        for name, config in (mcp_servers or {}).items():
+            self.mcp.add(name, config)
+
+    @property
+    def mcp(self) -> "Servers":
+        """Its MCP servers: to add or remove one, and for their status, prompts and resources."""
+        if self._mcp is None:
+            from .integrations.mcp.servers import Servers
+
+            self._mcp = Servers({})
+        return self._mcp
 
     async def __aenter__(self) -> Self:
         return self

@@ -1,0 +1,1 @@
+"""The MCP client. The SDK is imported only when a server is really used."""
