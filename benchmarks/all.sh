@@ -14,6 +14,7 @@ python3 "$here/run.py" "$envs" --json "$envs/samples.json"
 for part in gate sandbox checkpoints sessions; do
   (cd "$here/.." && .venv/bin/python "benchmarks/$part.py")
 done
+(cd "$here/.." && .venv/bin/python benchmarks/ask.py "$envs")
 python3 "$here/resources.py" "$envs"
 "$envs/ergo-cli/bin/python" "$here/package_scaling.py"
 (cd "$here/.." && .venv/bin/python -m benchmarks.interfaces)

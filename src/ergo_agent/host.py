@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from ergo_runtime.errors import InputError
 from ergo_runtime.permissions.rules import anchored
 from ergo_runtime.resources.header import read_text
+from ergo_runtime.resources.profile import Profile
 from ergo_runtime.resources.root import Root
 from ergo_runtime.resources.skills import require_markdown
 from ergo_runtime.resources.team import find_profile
@@ -167,14 +168,16 @@ class Host:
         return stored | {self.home.settings: read_settings(self.home.settings)}
 
     def model(
-        self, layers: Sequence[Settings], agent: str | None = None, *, keyed: bool = False
+        self, layers: Sequence[Settings], agent: str | Profile | None = None, *, keyed: bool = False
     ) -> tuple[str | None, str | None]:
         """The run's model and address. `keyed` says that the caller has a key of its own."""
         model, base_url = model_of(layers)
         deciding = next((layer for layer in layers if layer.model is not None), None)
         source = next((path for path, layer in self._stored.items() if layer is deciding), None)
         self.chosen = f"Using {model}: it is set in {source}." if model and source else None
-        if agent and (source or not model) and find_profile(agent, self.roots)[1].route(None):
+        if isinstance(agent, str) and (source or not model):
+            agent = find_profile(agent, self.roots)[1]
+        if isinstance(agent, Profile) and (source or not model) and agent.route(None):
             self.chosen = None  # the agent names its own
         elif not model:
             from ergo_runtime.providers.catalog import Catalog
@@ -193,7 +196,7 @@ class Host:
         flags: Settings | None = None,
         remembered: Settings | None = None,
         *,
-        agent: str | None = None,
+        agent: str | Profile | None = None,
         tools: Iterable[Callable[..., Any]] = (),
         **overrides: Any,
     ) -> "Runtime":

@@ -17,9 +17,8 @@ from ergo_runtime.tree import Approver
 
 from .output import note
 from .views import wording
-from .views.literal import as_text
 from .views.plain import JsonView, PlainView
-from .views.requests import proposal_rows, request_rows
+from .views.steps import Steps
 
 _PATIENCE = 1.0
 """Seconds after which a second signal stops waiting for the run to end."""
@@ -76,10 +75,10 @@ async def follow(
         ask = until_later(lambda approval: view.ask(approval))
         run = begin(ask if os.isatty(0) and os.isatty(2) else None)
         stop_on_signals(run.cancel)
-        view = _view(stdout, as_json, typed)
+        view, steps = _view(stdout, as_json, typed), Steps()
         try:
             async for event in run:
-                view.show(event)
+                view.show(event if as_json else steps.named(event))
         finally:
             view.close()
         result = await run
@@ -115,7 +114,10 @@ def _view(stdout: BinaryIO, as_json: bool, typed: bool) -> View:
     return LiveView(sys.stderr, None if stdout.isatty() and not typed else stdout, typed=typed)
 
 
-def _explain_end(result: Result, approve_flags: str) -> None:
+def _show_requests(result: Result, approve_flags: str) -> None:
+    from .views.literal import as_text
+    from .views.requests import proposal_rows, request_rows
+
     for approval in result.approvals:
         note(as_text(request_rows(approval, "Paused. "), 2))
         target = approval.id + approve_flags
@@ -125,6 +127,11 @@ def _explain_end(result: Result, approve_flags: str) -> None:
     for proposal in result.proposals:
         note(as_text(proposal_rows(proposal), 2))
         note(f"Carry it out with `ergo apply {proposal.id}{approve_flags}`.")
+
+
+def _explain_end(result: Result, approve_flags: str) -> None:
+    if result.approvals or result.proposals:
+        _show_requests(result, approve_flags)
     if result.error:
         note(f"{'error' if result.status == 'failed' else result.status}: {result.error}")
     if result.retry_at:  # a new prompt would end the delegates that are under way

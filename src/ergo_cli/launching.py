@@ -2,18 +2,24 @@
 
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ergo_agent.history import find_session, latest_session, recorded_spec, require_trust
 from ergo_agent.home import Home
 from ergo_agent.host import Host
 from ergo_agent.settings import Settings, policy_of
 from ergo_runtime.errors import InputError
+from ergo_runtime.resources.profile import Profile
+from ergo_runtime.resources.root import GRAPHS
 from ergo_runtime.runtime import Runtime
 from ergo_runtime.sessions.entries import RunSpec
 from ergo_runtime.sessions.file_store import FileStore
 from ergo_runtime.sessions.session import Session
 
 from .output import note
+
+if TYPE_CHECKING:
+    from ergo_runtime.patterns.graph import Graph
 
 
 def saved_sessions() -> FileStore:
@@ -38,7 +44,45 @@ async def launch(
     session: str | None,
 ) -> tuple[Host, Runtime, str]:
     """For a new run. The last of the three is its entry agent."""
-    remembered = Settings()
+    host, remembered, earlier = await _open(root, cwd, trust, session)
+    _enter(host)
+    agent = agent or earlier or host.entry_agent()
+    return host, _runtime(host, flags, remembered, agent), agent
+
+
+async def launch_graph(
+    flags: Settings,
+    name: str,
+    root: Path | None,
+    cwd: Path | None,
+    *,
+    trust: bool,
+    session: str | None,
+) -> tuple[Host, Runtime, "Graph"]:
+    """Naming a file is consent to that file, and to nothing that lies beside it."""
+    from ergo_runtime.patterns.graph import load_graph
+
+    host, remembered, _ = await _open(root, cwd, trust, session)
+    graph = load_graph(name, host.roots)  # a file's path is from where the command was typed
+    above = Path(graph.path or "").absolute().parent.parent
+    if (
+        not graph.root
+        and Path(graph.path or "").absolute().parent.name == GRAPHS
+        and (above / "agents").is_dir()
+    ):
+        note(f"warning: The agents beside this graph are not loaded. For them, add --root {above}")
+    _enter(host)
+    agents = [profile for _, profile in graph.find_agents(host.roots)]
+    # A model has to be chosen unless every node's agent names its own.
+    routed = all(profile.route(None) for profile in agents)
+    return host, _runtime(host, flags, remembered, agents[0] if routed else None), graph
+
+
+async def _open(
+    root: Path | None, cwd: Path | None, trust: bool, session: str | None
+) -> tuple[Host, Settings, str | None]:
+    """With what the session remembers: its settings, and its agent."""
+    remembered, agent = Settings(), None
     log = None if session is None else await saved_sessions().read(session)
     if log is None:
         host = Host(cwd, root, trust=trust)
@@ -48,14 +92,18 @@ async def launch(
         spec = earlier.spec
         host = Host(cwd or spec.cwd, root or spec.origin.get("root"), trust=trust)
         require_trust(host, spec)
-        remembered, agent = _remembered(spec), agent or (None if spec.opening else spec.agent)
-    _enter(host)
-    agent = agent or host.entry_agent()
+        remembered, agent = _remembered(spec), None if spec.opening else spec.agent
+    return host, remembered, agent
+
+
+def _runtime(
+    host: Host, flags: Settings, remembered: Settings, agent: str | Profile | None
+) -> Runtime:
     runtime = host.runtime(flags, remembered, agent=agent)
     if host.chosen:
         note(host.chosen)
     runtime.check_rules(policy_of([flags]))
-    return host, runtime, agent
+    return runtime
 
 
 async def relaunch(session: str, *, trust: bool) -> Runtime:

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from .starting import StartOptions
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class Equipment:
     tools: dict[str, Tool]
     catalog: Catalog

@@ -50,7 +50,7 @@ class StartOptions(TypedDict, total=False):
     """Runs with the same key share a provider's prompt cache. By default, a session's do."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class Defaults:
     casting: Casting
     agent: str | None

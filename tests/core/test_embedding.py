@@ -176,7 +176,9 @@ def test_a_region_decides_the_address_and_is_recorded():
             return agent.tree.router.check(agent.member.profile).endpoint.address.host
 
     answers = iter([Binding(model="amazon-bedrock/m", region="eu-west-1")])
-    host = Runtime(resolve=lambda *_: next(answers), env=AWS).sync(main)
+    with ModelServer() as proxy:
+        env = {**AWS, "HTTPS_PROXY": proxy.url.removesuffix("/v1")}
+        host = Runtime(resolve=lambda *_: next(answers), env=env).sync(main)
     assert host == "bedrock-runtime.eu-west-1.amazonaws.com"
     vertex = (
         Catalog({"GOOGLE_CLOUD_PROJECT": "p"}).in_region("europe-west4").route("google-vertex/m")

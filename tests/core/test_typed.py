@@ -124,7 +124,7 @@ def test_pydantic_types_keep_their_validators_wherever_they_are():
     class Part(pydantic.BaseModel, strict=True):
         size: int
         due: date | None = None
-        parts: list["Part"] = []
+        parts: list["Part"] = pydantic.Field(default_factory=list)
 
         @pydantic.field_validator("size")
         @classmethod

@@ -42,6 +42,9 @@ def test_the_wheel_exports_a_core_that_passes_its_tests_in_a_clean_venv(tmp_path
     assert sorted(path.name for path in release.glob("wheels/*")) == wheels, done.stdout
     with zipfile.ZipFile(release / "wheels" / wheels[1]) as wheel:
         tops = {name.partition("/")[0] for name in wheel.namelist()}
+        assert "ergo_runtime/py.typed" in wheel.namelist()
+    with zipfile.ZipFile(release / "wheels" / wheels[0]) as wheel:
+        assert {"ergo_agent/py.typed", "ergo_runtime/py.typed"} <= set(wheel.namelist())
     assert tops == {"ergo_runtime", f"ergo_core-{__version__}.dist-info"}
     assert contents(release / "core") == contents(tmp_path / "from-checkout")
     assert done.returncode == 0 and re.search(r"\d+ passed", done.stdout), done.stdout

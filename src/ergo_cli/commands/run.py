@@ -7,9 +7,10 @@ import msgspec
 import typer
 
 from ergo_runtime.errors import InputError
+from ergo_runtime.resources.layout import find_layout
 
 from ..following import follow, reserved_stdout
-from ..launching import chosen_session, launch
+from ..launching import chosen_session, launch, launch_graph
 from . import options
 
 MAX_PROMPT_BYTES = 16 << 20
@@ -20,6 +21,10 @@ MAX_SCHEMA_BYTES = 4 << 20
 def run_command(
     flags: options.RunOptions,
     prompt: Annotated[str, typer.Argument(help="What to do, or - to read it from standard input.")],
+    graph: Annotated[
+        str | None,
+        typer.Option(metavar="NAME|FILE", help="Run a graph of agents, in place of one agent."),
+    ] = None,
     attach: options.AttachOption = None,
     plan: options.PlanOption = False,
     continue_: options.ContinueOption = False,
@@ -30,18 +35,25 @@ def run_command(
     ] = None,
     as_json: options.EventsOption = False,
 ) -> None:
-    """Run an agent on a prompt.
+    """Run an agent or a graph on a prompt.
 
     Example: `ergo run "What does this project do?" -m anthropic/MODEL`
     """
+    if graph is not None and flags.agent:
+        raise InputError("--graph and --agent both say what to run.", "Give one of them.")
+    if graph is None and flags.root and not (flags.agent or session or continue_):
+        graph = find_layout(flags.root).entry_graph
     output = None if output_schema is None else _read_schema(output_schema)
     session = chosen_session(session, continue_, flags.cwd)
     text = _read_stdin() if prompt == "-" else prompt
     attachments = [path.absolute() for path in attach or ()]
 
     async def main(stdout: BinaryIO) -> int:
-        host, runtime, name = await launch(
-            flags.settings, flags.agent, flags.root, flags.cwd, trust=flags.trust, session=session
+        settings, root, cwd, trust = flags.settings, flags.root, flags.cwd, flags.trust
+        host, runtime, name = await (
+            launch(settings, flags.agent, root, cwd, trust=trust, session=session)
+            if graph is None
+            else launch_graph(settings, graph, root, cwd, trust=trust, session=session)
         )
         return await follow(
             runtime,

@@ -12,9 +12,6 @@ from ergo_runtime.text import printable
 
 from ..output import note
 from . import wording
-from .asking import decide
-from .line_dialog import LineDialog
-from .requests import chain
 
 
 class PlainView:
@@ -59,12 +56,17 @@ class PlainView:
                 note("\n".join(wording.spend_lines(event)))
 
     async def ask(self, approval: events.Approval) -> events.Decision | None:
+        from .asking import decide
+        from .line_dialog import LineDialog
+
         return await decide(approval, LineDialog())
 
     def close(self) -> None:
         pass
 
     def _line(self, event: events.Event, text: str) -> None:
+        from .requests import chain
+
         note(f"[{chain(event.agents)}] {text}")
 
 

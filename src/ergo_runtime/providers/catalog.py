@@ -80,7 +80,8 @@ class Catalog:
                 if self._region is not None:
                     raise InputError(f"Ergo can't keep {name} in the region '{self._region}'.")
                 self._models[choice] = make(split_model(name, self.providers)[1])
-            elif self._region is None and self.starts_server(name):  # whatever the base URL
+            elif self._region is None and self.starts_server(name):
+                # The prompt stays here, whatever the base URL.
                 self._models[choice] = self._local_model(
                     split_model(name, self.providers)[1], idle_timeout
                 )

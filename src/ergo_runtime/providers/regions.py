@@ -15,7 +15,11 @@ def route_in(
     """Raises unless the address itself shows that requests go there."""
     if not re.fullmatch(r"[a-z][a-z0-9-]{1,40}", region := region.lower()):
         raise InputError(f"'{printable(region)}' is not a region.", "Give one such as eu-west-1.")
-    route = make({**env, "AWS_REGION": region, "GOOGLE_CLOUD_LOCATION": region})
+    cause = f"{model} can't be kept in the region '{region}'."
+    try:
+        route = make({**env, "AWS_REGION": region, "GOOGLE_CLOUD_LOCATION": region})
+    except InputError as error:
+        raise InputError(cause, str(error)) from None
     account, host = route.account, route.address.host
     if route.api_name not in ("bedrock-converse-stream", "google-vertex"):
         fix = "Only Bedrock and Vertex take one. Give other servers a baseUrl in `models`."
@@ -29,4 +33,4 @@ def route_in(
         fix = f"Its requests would go to {host}. Leave out that address, or the region."
     else:
         return route
-    raise InputError(f"{model} can't be kept in the region '{region}'.", fix)
+    raise InputError(cause, fix)
