@@ -222,3 +222,11 @@ def test_an_interrupt_exits_130_and_removes_the_workspace(ergo, tmp_path, number
             time.sleep(0.02)
         process.send_signal(number)
     assert process.returncode == 130 and not list(temporary.iterdir())
+
+
+def test_the_projects_extensions_are_loaded_but_for_telemetry(ergo):
+    project(ergo.cwd, hello=HELLO)
+    write(ergo.cwd / ".pi/settings.json", '{"ergo": {"extensions": ["otel"]}}')
+    ergo("test")
+    write(ergo.cwd / ".pi/settings.json", '{"ergo": {"extensions": ["guard"]}}')
+    assert "'guard' is not installed" in ergo("test", code=2).stderr

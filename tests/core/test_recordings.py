@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from ergo_runtime import InputError, tool
+from ergo_runtime import InputError, Profile, tool
+from ergo_runtime.binding import Binding
 from ergo_runtime.errors import ProviderError
-from ergo_runtime.testing import Live, ScriptedModel, call
+from ergo_runtime.testing import Bench, Live, ScriptedModel, call
 
 from .case_kit import Shop
 from .kit import write_agent
@@ -152,3 +153,15 @@ def test_the_sample_replays_and_other_formats_are_refused(shop):
         case.recording.write_text(text)
         with pytest.raises(InputError, match=message):
             shop.run()
+
+
+def test_a_model_that_the_host_binds_is_called_only_in_a_live_run(shop):
+    bound = ScriptedModel(["Friday, for real."])
+    bench = Bench(
+        shop.folder, agent="helper", resolve=lambda *_: Binding(instructions="Bound.", model=bound)
+    )
+    case = shop.case(CASE + "replies: [Friday.]")
+    assert bench.check(case).text == "Friday." and bound.requests == []
+    verdict = asyncio.run(bench.run(case, Live(ScriptedModel([]))))
+    assert verdict.result.text == "Friday, for real." and "Bound." in bound.requests[0].system
+    Bench(agents=[Profile(name="far", instructions="Go.", region="eu-west-1")]).check(case)

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import cache
 from pathlib import Path
@@ -14,7 +14,7 @@ from ergo_agent.host import Host, _context
 from ergo_agent.lock import read_lock, stored_at
 from ergo_agent.pinned_root import PinnedRoot
 from ergo_agent.project import Declaration, Project, find_project
-from ergo_agent.settings import budget_of, options_of, policy_of, read_settings
+from ergo_agent.settings import budget_of, extensions_of, options_of, policy_of, read_settings
 from ergo_runtime.errors import InputError
 from ergo_runtime.resources.root import Root
 from ergo_runtime.testing import Bench
@@ -24,15 +24,15 @@ _imported_from: dict[str, Path] = {}
 
 
 def project_of(start: Path) -> Path:
-    """The nearest folder with a project, up to the working one, which is the default."""
+    """The nearest folder with a project, within the repository; by default the working one."""
     here, start = Path.cwd().resolve(), start.resolve()
     home = Path.home().resolve()  # its .claude/ and .pi/ are the user's own
     for folder in (start, *start.parents):
-        if folder == home:
-            break
         project = find_project(folder)
         if project.declared != Declaration() or project.root or project.lock.is_file():
             return folder
+        if folder == home:
+            break
         if (folder / ".git").exists() or (folder == here and _has_agents(project)):
             return folder
     return here if start.is_relative_to(here) and not home.is_relative_to(here) else start
@@ -50,13 +50,14 @@ def open_bench(folder: Path, *, offline: bool = True) -> Bench:
     options = options_of([settings])
     # A module may read its keys as it is imported.
     with environment(bare_environment(os.devnull, options.pass_env)) if offline else nullcontext():
-        tools = _import_tools(project)
+        tools, extensions = _import_tools(project), _extensions(project, extensions_of(settings))
     return Bench(
         *host.project_roots,
         *_packages(project),
         Root(SUITE),
         agent=host.entry_agent,
         tools=tools,
+        extensions=extensions,
         policy=policy_of([settings]),
         options=options,
         project=folder,
@@ -74,6 +75,16 @@ def _packages(project: Project) -> list[Root]:
             raise InputError(cause, "Run `ergo install`.", path=project.lock)
         roots.append(PinnedRoot(folder, pin, trusted=True))
     return roots
+
+
+def _extensions(project: Project, names: Sequence[str]) -> list[Any]:
+    """Their hooks are part of the gate. Telemetry would send a test's spans somewhere."""
+    named = [(name, project.settings) for name in names if name.lower() != "otel"]
+    if not named:
+        return []
+    from ergo_agent.extensions import load_extensions
+
+    return load_extensions(named)
 
 
 def _import_tools(project: Project) -> list[Callable[..., Any]]:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec.structs import replace
 
@@ -32,6 +32,10 @@ from .trace import Trace
 
 if TYPE_CHECKING:
     from .live import Live
+
+T = TypeVar("T")
+_NAME_ONE = "Give the case an 'agent'."
+_OF_GRAPHS = ("memory", "send_message")
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,14 +103,16 @@ class Bench:
         tools = with_stubs(self._tools, case)
         if case.replies is None and live is None:
             read_recording(case)
-        known = [*BUILTIN_NAMES, *SERVICES, *tools]
+        extensions = self._settings.get("extensions", ())
+        added = (Tool.of(function).name.lower() for each in extensions for function in each.tools)
+        known = [*BUILTIN_NAMES, *SERVICES, *_OF_GRAPHS, *tools, *added]
         for pattern in case.expect.never:  # a misspelt name would hold for ever
             if (name := pattern.names["tool"]) not in known:
                 raise pattern.node.fault(f"There is no tool '{name}'.", did_you_mean(name, known))
             if name := pattern.names.get("agent", ""):
                 _at(case, "expect", lambda: find_profile(name, self._visible))
         if case.policy.allow or case.policy.deny:
-            runtime = Runtime(tools=tools.values(), env={})
+            runtime = Runtime(tools=tools.values(), extensions=extensions, env={})
             _at(case, "policy", lambda: runtime.check_rules(case.policy))
 
     async def run(self, case: Case, live: "Live | None" = None, *, record: bool = False) -> Verdict:
@@ -151,9 +157,10 @@ class Bench:
             tools = {Tool.of(service).name: service for service in host_tools(live.env)} | tools
         may_confine = policy.confine_all or policy.mode in ("acceptEdits", "propose")
         settings: dict[str, Any] = {"models": live.models if live else None, **self._settings}
+        settings["resolve"] = player.intercept(settings.get("resolve"))
         runtime = Runtime(
             *self._roots,
-            agents=self._agents,
+            agents=map(player.without_region, self._agents),
             tools=tools.values(),
             model=player,
             policy=policy,
@@ -182,7 +189,7 @@ class Bench:
 
     def _entry(self, case: Case) -> Entry:
         if case.graph:
-            raise case.fault("Graphs are not here yet.", key="graph")
+            return _at(case, "graph", lambda: self._graph(case))
         if not case.agent and callable(self._agent):
             try:
                 self._agent = self._agent()
@@ -194,14 +201,19 @@ class Bench:
         _at(case, "agent", lambda: find_profile(name, self._visible))
         return name
 
+    def _graph(self, case: Case) -> Entry:
+        from ..patterns.graph import load_graph
+
+        is_path = "/" in case.graph or case.graph.lower().endswith((".yaml", ".yml"))
+        graph = load_graph(case.path.parent / case.graph if is_path else case.graph, self._roots)
+        graph.find_agents(self._visible)
+        return graph
+
     def _only_agent(self) -> str | None:
         if self._roots and self._roots[0].entry:
             return self._roots[0].entry
         names = [profile.name for root in self._visible for profile in root.profiles]
         return names[0] if len(names) == 1 else None
-
-
-_NAME_ONE = "Give the case an 'agent'."
 
 
 def _failures(case: Case, player: Player, human: Human, result: Result) -> list[Failure]:
@@ -230,7 +242,7 @@ def _keys_of(live: "Live") -> dict[str, str]:
     return {name: text for name, text in live.env.items() if text.strip() in live.catalog.secrets}
 
 
-def _at(case: Case, key: str, action: Callable[[], Any]) -> Any:
+def _at(case: Case, key: str, action: Callable[[], T]) -> T:
     """Gives an error the place in the case that led to it."""
     try:
         return action()

@@ -42,9 +42,15 @@ class Live:
         found = {*secrets, *(value for value in values if len(value) >= SHORTEST_SECRET)}
         secrets[:] = sorted(found, key=len, reverse=True)
 
-    def serving(self, spec: RunSpec, profile: Profile) -> Model:
-        own = None if isinstance(self.model, str) else self.model
+    def serving(
+        self, spec: RunSpec, profile: Profile, bound: str | Model | None, region: str | None
+    ) -> Model:
+        model = bound or self.model
+        own = None if isinstance(model, str) else model
         spec = replace(spec, model=self.name, base_url=self.base_url)
+        profile = replace(
+            profile, bound_model=bound if isinstance(bound, str) else None, region=region
+        )
         return Router(spec, self.catalog, own).check(profile)
 
     async def aclose(self) -> None:
@@ -63,7 +69,9 @@ class LivePlayer(Player):
     async def reply(self, request: Request, deltas: Deltas) -> AssistantMessage:
         thread = self.trace.threads[request.thread]
         self.unanswered.add(request.thread)
-        reply = await self._live.serving(self.trace.spec, thread.profile).reply(request, deltas)
+        route = self.routes.get(thread.agent, (None, None))
+        model = self._live.serving(self.trace.spec, thread.profile, *route)
+        reply = await model.reply(request, deltas)
         self.unanswered.discard(request.thread)
         sent = self.scratch.portable(self._views.setdefault(request.thread, View()).news(request))
         turns = self.conversations.setdefault(thread.place, [])

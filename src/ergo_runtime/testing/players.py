@@ -2,11 +2,14 @@
 
 from collections import deque
 from collections.abc import Iterator
-from typing import NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from msgspec.structs import replace
 
 from ..events import Approval, Decision
 from ..messages import AssistantMessage, Text, Thinking, ToolCall
-from ..providers.model import Deltas, Request
+from ..providers.model import Deltas, Model, Request
+from ..resources.profile import Profile
 from ..schema_check import misfit
 from ..text import json_text
 from ..tree import Aborted
@@ -16,6 +19,9 @@ from .matching import shown
 from .scratch import Scratch
 from .trace import Call, Trace
 
+if TYPE_CHECKING:
+    from ..binding import Resolve
+
 
 class Player:
     """A model for one run of one case."""
@@ -23,6 +29,26 @@ class Player:
     def __init__(self, case: Case, trace: Trace, scratch: Scratch) -> None:
         self.case, self.trace, self.scratch = case, trace, scratch
         self.faults: list[Failure] = []
+        self.routes: dict[str, tuple[str | Model | None, str | None]] = {}
+        """The model and region that the host's code chose for an agent. Only for a live run."""
+
+    def without_region(self, profile: Profile) -> Profile:
+        self.routes[profile.name] = None, profile.region
+        return replace(profile, region=None)
+
+    def intercept(self, resolve: "Resolve | None") -> "Resolve | None":
+        """A model that the host binds to an agent would outrank this one, and be called."""
+        if resolve is None:
+            return None
+        from ..binding import Binding
+
+        def instructions_only(profile: Profile, deps: Any) -> Binding:
+            chosen = resolve(profile, deps) or Binding()
+            _, region = self.routes.get(profile.name, (None, None))
+            self.routes[profile.name] = chosen.model, chosen.region or region
+            return Binding(instructions=chosen.instructions)
+
+        return instructions_only
 
     async def reply(self, request: Request, deltas: Deltas) -> AssistantMessage:
         raise NotImplementedError
