@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -101,3 +102,11 @@ def test_the_default_runtime_on_a_memory_store_writes_nothing(ergo, tmp_path):
     assert result.agents == ("chief-agent",) and len(result.proposals) == 1
     assert "output is cut" in model.requests[1].messages[-2].text
     assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")} == before
+
+
+@pytest.mark.parametrize("page", ["python.md", "typed.md"])
+def test_the_manuals_examples_run(tmp_path, page):
+    blocks = (Path(__file__).parents[2] / "docs" / page).read_text().split("```python\n")[1:]
+    assert blocks
+    for block in blocks:
+        subprocess.run([sys.executable, "-c", block.partition("```")[0]], cwd=tmp_path, check=True)

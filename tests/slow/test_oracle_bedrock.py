@@ -21,6 +21,7 @@ from ergo_runtime.errors import InputError, ProviderError
 from ergo_runtime.messages import Thinking, Usage, UserMessage
 from ergo_runtime.providers import bedrock
 from ergo_runtime.providers.credentials import aws_signer
+from ergo_runtime.shapes import shape_of
 
 from ..core.cloud_streams import CONVERSE, FOREIGN_TURN, NOTE, PDF, WAV, body_of, model_of
 from ..core.model_server import rig_fixture as rig_fixture
@@ -124,7 +125,7 @@ def with_blobs(value):
 @pytest.mark.parametrize("tools", [[NOTE], []], ids=["tools", "h9"])
 @pytest.mark.parametrize("model", [CLAUDE, "anthropic.claude-opus-5", "amazon.nova-2-lite", ARN])
 def test_it_takes_our_request_and_sends_the_same(rig, sdk, model, tools):
-    schema = {"type": "object", "properties": {}, "additionalProperties": False}
+    schema = shape_of(list[str] | None).for_model
     messages = [*FOREIGN_TURN, UserMessage([PDF, WAV])]
     ours = body_of(
         model_of(bedrock, model), messages, tools, thinking_level="high", output_schema=schema

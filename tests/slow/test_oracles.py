@@ -13,6 +13,7 @@ from pydantic import TypeAdapter
 from ergo_runtime import Options, tool
 from ergo_runtime.messages import Image, Text, Thinking, ToolCall, Usage, UserMessage
 from ergo_runtime.providers.catalog import Catalog
+from ergo_runtime.shapes import shape_of
 from ergo_runtime.tools.contract import Reply
 
 from ..core.kit import write_agent
@@ -215,7 +216,11 @@ def test_we_retry_the_statuses_that_they_retry(rig, wire, status):
 def test_attachments_schemas_and_caching_fit_the_sdks_types(wire):
     module = "openai_chat" if wire is CHAT else "anthropic"
     model = wire_model(module, "https://api.openai.com/v1", at_vendor=True, max_tokens=9999)
-    fields = {"thinking_level": "low", "session_id": "s", "output_schema": {"type": "object"}}
+    fields = {
+        "thinking_level": "low",
+        "session_id": "s",
+        "output_schema": shape_of(list[str] | None).for_model,
+    }
     body = body_of(model, UserMessage(FILES), **fields)  # built, and never sent
     assert unrolled(REQUEST_TYPES[wire].validate_python(body)) == body
     assert json.dumps(body).count("QUJD") == len(model.inputs) and "json_schema" in str(body)
