@@ -1,6 +1,6 @@
 - id: ergo-check
   name: ergo check
-  description: Find faults in agents, skills and prompt templates, without running them.
+  description: Find faults in agents, skills, prompt templates and graphs, without running them.
   entry: ergo check --if-any
   language: python
   # One process reads each root once.
@@ -10,6 +10,7 @@
     (?xi)(^|/)(
       (agents?|subagents|chatmodes|commands?|prompts)/.*\.md
       | skills/.*
+      | graphs/[^/]*\.ya?ml
       | (AGENTS|CLAUDE|SKILL|.*\.agent)\.md
       | package\.json
       | pyproject\.toml

@@ -12,6 +12,7 @@ from ergo_runtime.resources.header import read_text
 from ergo_runtime.resources.layout import Layout, find_layout, markdown_files, matches, select
 from ergo_runtime.resources.root import Root
 
+from .graphs import graph_paths
 from .home import Home
 from .indexed_root import IndexedRoot
 from .lock import is_plain_path
@@ -66,6 +67,7 @@ def pi_resources(settings: Path) -> list[Path]:
             continue
         found += (folder / name for name in ("prompts", *layout.agents, *layout.templates))
         found += ((folder / name).parent for name in layout.skills)
+        found += graph_paths(folder)
     return found
 
 

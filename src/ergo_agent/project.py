@@ -14,8 +14,9 @@ import msgspec
 from ergo_runtime.errors import InputError
 from ergo_runtime.resources.header import read_text
 from ergo_runtime.resources.layout import Layout, files_under, markdown_files
-from ergo_runtime.resources.root import ROOT_PARTS, Root
+from ergo_runtime.resources.root import GRAPHS, ROOT_PARTS, Root
 
+from .graphs import graph_paths, has_graphs
 from .pi_packages import pi_resources
 from .sync_record import read_record
 
@@ -55,6 +56,8 @@ class Project:
     def layouts(self) -> list[tuple[Path, Layout]]:
         """Its own root, then each harness's folder that it has."""
         own = [(self.root, Root(self.root).layout)] if self.root else []
+        if not own and has_graphs(self.folder):  # which run agents from elsewhere
+            own = [(self.folder, Layout((), (), ()))]
         harnesses = [(self.folder / name, layout) for name, layout in HARNESS_FOLDERS.items()]
         return [*own, *((path, layout) for path, layout in harnesses if path.is_dir())]
 
@@ -83,8 +86,9 @@ class Project:
     @property
     def configuration(self) -> list[Path]:
         """The files and folders that take effect once the project is trusted."""
-        places = [self.root / part for part in ROOT_PARTS] if self.root else []
+        places = [self.root / part for part in ROOT_PARTS if part != GRAPHS] if self.root else []
         for path, layout in self.layouts:
+            places += graph_paths(path)  # and not the charts that may lie beside them
             parts = (*layout.agents, *layout.skills, *layout.templates)
             if path != self.root:
                 places += [path / part for part in parts if self._has_own_files(path / part)]
@@ -100,7 +104,10 @@ class Project:
         """For the user to read. Leaves out the parts of the root `besides`."""
         names = [
             os.path.relpath(place, self.folder)
-            for place in self.configuration
+            for place in dict.fromkeys(
+                place.parent if place.parent.name == GRAPHS else place
+                for place in self.configuration
+            )
             if place.parent != besides or place.name not in ROOT_PARTS
         ]
         return names if self.declared == Declaration() else ["[tool.ergo]", *names]

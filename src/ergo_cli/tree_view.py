@@ -31,7 +31,7 @@ def mermaid(team: Team) -> str:
     callers_first = list(enumerate(team.members))[::-1]
     lines = ["flowchart TD"]
     lines += (
-        f'  n{place}["{_label(member.profile.name)} ({member.profile.role})"]'
+        f'  n{place}["{mermaid_label(member.profile.name)} ({member.profile.role})"]'
         for place, member in callers_first
     )
     lines += (
@@ -42,6 +42,6 @@ def mermaid(team: Team) -> str:
     return "\n".join(lines)
 
 
-def _label(name: str) -> str:
+def mermaid_label(name: str) -> str:
     """Mermaid reads a label as Markdown and HTML, but an entity code as the bare character."""
-    return re.sub(r"[^A-Za-z0-9-]", lambda found: f"#{ord(found[0])};", name)
+    return re.sub(r"[^A-Za-z0-9 -]", lambda found: f"#{ord(found[0])};", name)

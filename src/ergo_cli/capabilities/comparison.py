@@ -6,12 +6,15 @@ from functools import cache
 
 import msgspec
 
+from ergo_agent.graphs import read_graphs
+from ergo_runtime.resources.layout import find_layout
 from ergo_runtime.resources.profile import MAY_DELEGATE_TO, Profile, name_key
 from ergo_runtime.resources.root import Root
 
 from ..checking.hidden import plain_line, revealed
 from .abilities import RUNS_MODEL, Ability, beyond, in_order, listed, model_of
 from .graph import Graph, Node, Reach, chain_text
+from .procedures import Procedure, graph_key, procedures, recast
 from .prompts import PromptChange, numbered, prompt_changes
 
 FORMAT_VERSION = 1
@@ -83,7 +86,8 @@ def compare_roots(
     changes = list(judge.entry(_entry(old), _entry(new), before, after))
     for key in sorted(before.keys() | after.keys()):
         if key not in after:
-            changes.append(Change(before[key].profile.name, "agent-removed", False, "is removed"))
+            kind = "graph" if isinstance(before[key], Procedure) else "agent"
+            changes.append(Change(before[key].profile.name, f"{kind}-removed", False, "is removed"))
         else:
             changes += judge.agent(before.get(key), after[key])
     changes.sort(key=lambda change: not change.widens)
@@ -91,18 +95,23 @@ def compare_roots(
         str(fault).replace(f"{root.path}/", f"{side}/")
         for side, roots in (("old", old), ("new", new))
         for root in roots
-        for fault in (*root.faults, *root.skills.faults, *root.templates.faults)
+        for kind in (root, root.skills, root.templates, read_graphs(root))
+        for fault in kind.faults
     ]
     return Comparison(changes, prompt_changes(old, new), unread)
 
 
 def _agents(roots: Sequence[Root], others: Sequence[Root]) -> Agents:
     graph = Graph([*roots, *others])
-    return {key: graph.node(root, p) for key, root, p in numbered(roots, lambda r: r.agents.usable)}
+    found = {k: graph.node(root, p) for k, root, p in numbered(roots, lambda r: r.agents.usable)}
+    return found | {key: each for key, _, each in numbered(roots, lambda r: procedures(r, graph))}
 
 
 def _entry(roots: Sequence[Root]) -> str:
-    return next((name_key(root.entry) for root in roots if root.entry), "")
+    if not (root := next((root for root in roots if root.entry), None)):
+        return ""
+    graph = find_layout(root.path).entry_graph  # which a lock file doesn't keep
+    return graph_key(name_key(graph)) if graph else name_key(root.entry or "")
 
 
 class _Judge:
@@ -117,16 +126,27 @@ class _Judge:
             return
         # Where no entry is declared, a root's only agent is the one that starts.
         was, now = (
-            agents.get(name) if name or len(agents) != 1 else next(iter(agents.values()))
+            agents.get(name) if name or len(plain) != 1 else plain[0]
             for name, agents in ((old, before), (new, after))
+            for plain in [[each for each in agents.values() if not isinstance(each, Procedure)]]
         )
-        widens = bool(was and now and (beyond(now.own, was.own) or self._reached(now, was)))
+        widens = bool(was and now and self._exceeds(now, was))
         text = f"the entry is {new or 'not declared'}, and was {old or 'not declared'}"
         yield Change(new or old, "entry", widens, text)
 
     def agent(self, old: Node | None, new: Node) -> Iterator[Change]:
         name = new.profile.name
-        if old is None:
+        if isinstance(old, Procedure) and isinstance(new, Procedure):
+            for node, was, now in recast(old, new):
+                one, other = new.agents.get(now), old.agents.get(was)
+                widens = not (one and other) or self._exceeds(one, other)
+                text = f"node '{node}' runs {now}, and ran {was}"
+                yield Change(name, "node-agent", widens, text, [now])
+        if old is None and isinstance(new, Procedure):
+            own = list(map(str, new.own))
+            text = f"is a new graph with {listed(own)}" if own else "is a new graph"
+            yield Change(name, "graph-added", bool(own), text, own)
+        elif old is None:
             usual = [Ability("model", RUNS_MODEL)]
             own = [_text(ability) for ability in in_order(beyond(new.own, usual))]
             text = f"is a new {new.profile.role} agent with {listed(own, 14) or 'no tools'}"
@@ -137,6 +157,9 @@ class _Judge:
             yield from self._own(name, old, new, gained=False)
             yield from self._delegated(name, old, new, gained=False)
         yield from self._delegated(name, new, old, gained=True)
+
+    def _exceeds(self, node: Node, other: Node) -> bool:
+        return bool(beyond(node.own, other.own) or self._reached(node, other))
 
     def _own(self, name: str, node: Node, other: Node, *, gained: bool) -> Iterator[Change]:
         more = in_order(a for a in beyond(node.own, other.own) if a.kind != "model")

@@ -8,7 +8,7 @@ from functools import cached_property
 from ergo_runtime.errors import InputError
 from ergo_runtime.resources.profile import EVERY_AGENT, MAY_DELEGATE_TO, Profile, name_key
 from ergo_runtime.resources.root import Root
-from ergo_runtime.resources.team import Resolver
+from ergo_runtime.resources.team import Resolver, find_profile
 
 from .abilities import Ability, abilities_of, in_order
 
@@ -89,6 +89,14 @@ class Graph(Resolver):
 
     def node(self, root: Root, profile: Profile) -> Node:
         self.add(self._readable[root], profile)
+        return self._node(profile)
+
+    def find(self, name: str, first: Root) -> Node:
+        """As a graph in that root finds its agent."""
+        home, profile = find_profile(
+            name, list(dict.fromkeys([self._readable[first], *self._roots]))
+        )
+        self.add(home, profile)
         return self._node(profile)
 
     def _node(self, profile: Profile) -> Node:

@@ -1,4 +1,4 @@
-"""Changes to the text that reaches a model: instructions, harnesses, skills and templates."""
+"""Changes to the text that reaches a model: instructions, harnesses, skills, templates, graphs."""
 
 import hashlib
 import os
@@ -9,6 +9,7 @@ from typing import TypeVar
 
 import msgspec
 
+from ergo_agent.graphs import read_graphs
 from ergo_runtime.permissions.rules import relative_to
 from ergo_runtime.permissions.workspace import is_secret_name
 from ergo_runtime.resources.harness import DEFAULT_HARNESS
@@ -61,6 +62,8 @@ def _texts(roots: Sequence[Root]) -> Iterator[tuple[tuple[str, str], str]]:
             yield (kind, f"agents/{key}/{kind}"), text
     for key, root, template in numbered(roots, lambda root: root.templates.usable):
         yield ("template", f"templates/{key}"), _shown(template.path, root)
+    for key, root, graph in numbered(roots, lambda root: read_graphs(root).usable):
+        yield ("graph", f"graphs/{key}"), _shown(graph.path or "", root)
     for key, root, skill in numbered(roots, lambda root: root.skills.usable):
         for path in skill_files(skill.path):
             name = os.path.relpath(path, os.path.dirname(skill.path))

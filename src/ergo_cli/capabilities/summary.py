@@ -9,18 +9,19 @@ from ergo_runtime.resources.root import Root
 from ..checking.hidden import plain_line
 from .abilities import RUNS_MODEL, WRITERS, Ability, beyond, in_order, listed, model_of
 from .graph import Graph, Node, chain_text
+from .procedures import Procedure, procedures
 
 _TOOLS_LISTED = 14
 _WILDCARDS = {EVERY_AGENT: "any agent of the host", OWN_ROOT: "any agent here"}
 
 
 def describe(root: Root, others: Sequence[Root] = ()) -> list[str]:
-    """A count, then a line for each agent. Agents that can do just the same share a line."""
+    """A count, then a line for each agent and graph. Those with the same powers share one."""
     graph = Graph([root, *others])
     nodes = [graph.node(root, profile) for profile in root.profiles]
     ordered = cache(lambda reach: in_order(reach.chains))
     alike: dict[str, list[str]] = {}
-    for node in nodes:
+    for node in (*nodes, *procedures(root, graph).values()):
         reached = [ability for reach in node.reaches for ability in ordered(reach)]
         alike.setdefault(_powers(node, reached), []).append(node.profile.name)
     lines = [f"  {', '.join(names)}: {powers}" for powers, names in alike.items()]
@@ -41,7 +42,8 @@ def _count(nodes: list[Node]) -> str:
 def _powers(node: Node, reached: list[Ability]) -> str:
     profile = node.profile
     tools = in_order(ability for ability in node.own if ability.kind == "tool")
-    parts = [listed(tools, _TOOLS_LISTED) or "no tools"]
+    is_graph = isinstance(node, Procedure)
+    parts = [listed(tools, _TOOLS_LISTED) or "no tools"] if tools or not is_graph else []
     if (model := model_of(profile)).name != RUNS_MODEL:
         parts.append(f"model: {model}")
     if node.delegating and profile.delegates:
@@ -49,7 +51,7 @@ def _powers(node: Node, reached: list[Ability]) -> str:
             f"{name} (not found)" if name in node.faults else _WILDCARDS.get(name, name)
             for name in profile.delegates
         ]
-        parts.append(f"calls {listed(names)}")
+        parts.append(f"{'runs' if is_graph else 'calls'} {listed(names)}")
     usual = Ability("model", RUNS_MODEL)
     if more := in_order(beyond(dict.fromkeys(reached), {*node.own, usual})):
         shown = [

@@ -5,6 +5,7 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
+from ergo_agent.graphs import graph_paths
 from ergo_runtime.resources.dialects import KNOWN_KEYS, LIMIT_KEYS
 from ergo_runtime.resources.header import Value, read_document
 from ergo_runtime.resources.layout import files_under
@@ -39,7 +40,7 @@ def skill_files(skill_file: str) -> Iterator[str]:
 
 
 def prompt_files(root: Root) -> list[str]:
-    """Its harness prompts, skills and templates, with those that didn't load."""
+    """Its harness prompts, skills, templates and graphs, with those that didn't load."""
     skills = [p for p in _files(root, root.layout.skills) if p.lower().endswith(SKILL_FILE.lower())]
     files = _files(root, ["prompts/system"])
     known = set(map(read_content, files))
@@ -50,7 +51,7 @@ def prompt_files(root: Root) -> list[str]:
     )
     files += (path for path in _files(root, root.layout.templates) if path[-3:].lower() == ".md")
     files += (path for skill in skills for path in skill_files(skill))
-    return list(dict.fromkeys(files))
+    return list(dict.fromkeys([*files, *map(str, graph_paths(root.path))]))
 
 
 def _files(root: Root, places: tuple[str, ...] | list[str]) -> list[str]:

@@ -1,7 +1,7 @@
 """Faults in who calls whom."""
 
 import re
-from collections.abc import Iterator, Set
+from collections.abc import Iterable, Iterator, Set
 
 from ergo_runtime.errors import InputError, did_you_mean
 from ergo_runtime.resources.grants import WHOLE
@@ -68,8 +68,10 @@ def reach_findings(node: Node) -> Iterator[Finding]:
     )
 
 
-def entry_findings(root: Root, nodes: list[Node], entry: Node | None, at: str) -> Iterator[Finding]:
-    """`at` is the file that declares the entry."""
+def entry_findings(
+    root: Root, nodes: list[Node], entry: Node | None, at: str, graphs: Iterable[Node]
+) -> Iterator[Finding]:
+    """`at` is the file that declares the entry. What a graph runs is in use too."""
     if entry is None:
         name = root.entry or ""
         if name_key(name) not in root.agents.unusable:
@@ -78,7 +80,7 @@ def entry_findings(root: Root, nodes: list[Node], entry: Node | None, at: str) -
             fault = InputError(f"The entry agent '{name}' is missing.", fix, path=at)
             yield of_fault(fault, "missing-entry")
         return
-    reached = set(entry.closure())
+    reached = {node for start in (entry, *graphs) for node in start.closure()}
     for profile in (node.profile for node in nodes if node not in reached):
         yield Finding(
             "warning",

@@ -13,6 +13,7 @@ from .hidden import plain_line
 Severity = Literal["error", "warning", "note"]
 
 CODES = {
+    "bad-graph": "A graph can't run as it is written.",
     "bad-manifest": "A package.json can't be read.",
     "bad-name": "An agent's name is not valid.",
     "bad-package": "A package doesn't agree with its manifest.",
@@ -23,17 +24,19 @@ CODES = {
     "broken-frontmatter": "A file's frontmatter can't be read.",
     "disarmed-key": "A key would run a program or loosen permissions in another harness.",
     "dropped-tool": "A tool is left out, since its name or its limit can't be honoured.",
-    "duplicate-name": "Two agents, skills or templates of one root have the same name.",
+    "duplicate-name": "Two agents, skills, templates or graphs of one root have the same name.",
     "hidden-character": "Text holds invisible or bidirectional control characters.",
     "hidden-reach": "An agent looks read-only, but reaches a shell or a write through delegates.",
     "idle-delegates": "An agent lists delegates, but lacks the subagent tool.",
     "ignored-key": "A key is another harness's, and does nothing here.",
     "loose-yaml": "Frontmatter is not valid YAML.",
+    "missing-agent": "The agent of a graph's node is not there, or doesn't load.",
     "missing-delegate": "A delegate is not there, or doesn't load.",
     "missing-entry": "The declared entry agent is not there.",
     "missing-skill": "A skill that an agent names is not there.",
     "missing-template": "A template that an agent names is not there.",
     "no-description": "An agent has no description.",
+    "not-a-graph": "A YAML file among the graphs is something else.",
     "not-an-agent": "A file among the agents is not loaded as one.",
     "remote-agent": "An agent is remote, and can't run here.",
     "role-violation": "An agent names a delegate that its role may not call.",

@@ -14,9 +14,11 @@ from ergo_runtime.resources.skills import command_key
 from ergo_runtime.resources.team import find_profile
 
 from ..capabilities.graph import Graph
+from ..capabilities.procedures import procedures
 from .contents import prompt_files, read_content
 from .delegation import delegate_findings, entry_findings, reach_findings
 from .finding import Finding, of_fault
+from .graphs import graph_findings
 from .hidden import hidden_lines, may_hide
 from .keys import key_findings
 from .supplied import Supplied
@@ -49,11 +51,13 @@ def check_root(
     nodes = [graph.node(root, profile) for profile in root.profiles]
     for node in nodes:
         found += (*delegate_findings(node, supplied.agents), *reach_findings(node))
+    found += graph_findings(root, graph, supplied.agents)
     if root.entry and name_key(root.entry) not in supplied.agents:
         entry = None
         with suppress(InputError):
             entry = graph.node(*find_profile(root.entry, [root, *others]))
-        found += entry_findings(root, nodes, entry, str(declared_in or root.path / "package.json"))
+        at, graphs = str(declared_in or root.path / "package.json"), procedures(root, graph)
+        found += entry_findings(root, nodes, entry, at, graphs.values())
     found += hidden_findings([*root.agent_files, *prompt_files(root)])
     hiding = {finding.path for finding in found if finding.code == "hidden-character"}
     for profile in _profiles(root, found):

@@ -10,11 +10,12 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ergo_agent.collection import collection_layout
+from ergo_agent.graphs import has_graphs
 from ergo_agent.project import HARNESS_FOLDERS, Declaration, Project, find_project
 from ergo_runtime.errors import InputError
 from ergo_runtime.resources.header import read_text
 from ergo_runtime.resources.layout import MAX_MANIFEST_BYTES, Layout, find_layout
-from ergo_runtime.resources.root import Root
+from ergo_runtime.resources.root import GRAPHS, Root
 from ergo_runtime.resources.skills import SKILL_FILE
 
 from .contents import prompt_files
@@ -73,7 +74,11 @@ def scope_of(folder: Path, *, search: bool) -> Scope:
         layout = find_layout(folder)
         if search and layout == Layout() and project.declared.root is None:
             layout, nested = _collection(folder, [path for path, _ in places])
-        if layout != Layout() or any((folder / part).is_dir() for part in _PARTS):
+        if (
+            layout != Layout()
+            or any((folder / part).is_dir() for part in _PARTS)
+            or has_graphs(folder)
+        ):
             places.insert(0, (folder, layout))
     if places and project.declared.agent:
         places[0] = (places[0][0], replace(places[0][1], entry=project.declared.agent))
@@ -111,7 +116,7 @@ def _stands_alone(folder: Path) -> bool:
         declares = find_layout(folder) != Layout() or find_project(folder).declared != Declaration()
     except InputError:
         return True  # so that its own check says why
-    return declares or (folder / "prompts" / "system").is_dir()
+    return declares or (folder / "prompts" / "system").is_dir() or has_graphs(folder)
 
 
 def enclosing(path: Path) -> Scope | None:
@@ -123,7 +128,7 @@ def enclosing(path: Path) -> Scope | None:
     for child, parent in _upwards(path):
         declares = (parent / MANIFEST).is_file() or (parent / PYPROJECT).is_file()
         # A collection may well be kept in a folder called agents.
-        by_name = child.name in (*_PARTS, *_INSTRUCTIONS) and (
+        by_name = child.name in (*_PARTS, GRAPHS, *_INSTRUCTIONS) and (
             not is_folder or parent.is_relative_to(Path.cwd()) or (parent / "prompts").is_dir()
         )
         if declares or by_name or child.name in HARNESS_FOLDERS:

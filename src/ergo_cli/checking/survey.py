@@ -1,17 +1,19 @@
 """Checking the paths that a user names."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from ergo_agent import SUITE
 from ergo_agent.collection import collection_layout
+from ergo_agent.graphs import graph_paths, is_graph_path, signs_of_a_graph
 from ergo_agent.lock import read_lock
 from ergo_agent.project import find_project
 from ergo_runtime.errors import InputError
-from ergo_runtime.resources.profile import Profile
+from ergo_runtime.resources.profile import Profile, name_key
 from ergo_runtime.resources.profile_file import NotAnAgent, read_profile
 from ergo_runtime.resources.root import Root
 from ergo_runtime.resources.skills import Skill, Template
@@ -19,6 +21,7 @@ from ergo_runtime.resources.skills import Skill, Template
 from .contents import prompt_files
 from .finding import Finding, of_fault
 from .findings import check_root, hidden_findings, in_order
+from .graphs import loose_findings
 from .scopes import (
     MANIFEST,
     PYPROJECT,
@@ -32,6 +35,11 @@ from .scopes import (
 from .supplied import supplied_by
 
 _CHECK_A_SOURCE = "To check a source, give it to `ergo install --dry-run`."
+
+
+class _Named(NamedTuple):
+    name: str
+    path: str
 
 
 @dataclass
@@ -54,6 +62,8 @@ def survey(paths: Sequence[str]) -> Survey:
         path = given.resolve() if given.is_dir() else given.parent.resolve() / given.name
         if paths and (scope := enclosing(path) or _loose(path)):
             parts.setdefault(scope, []).append(path)
+        elif is_graph_path(text) and path.is_file() and any(signs_of_a_graph(path)):
+            _check_graph(path, result)
         elif fault := _declaration_fault(path):
             result.findings.append(fault)
             result.files.add(str(path))
@@ -86,6 +96,15 @@ def _check_installed(names: Sequence[str], result: Survey) -> None:
         result.findings += check_root(root, [*others, Root(SUITE)])
         result.findings += (of_fault(fault, "bad-package") for fault in package.faults())
         result.files.update(root.agent_files, prompt_files(root))
+
+
+def _check_graph(path: Path, result: Survey) -> None:
+    """One outside any root runs the working folder's agents."""
+    scope = scope_of(Path.cwd(), search=False)
+    pinned = supplied_by(scope.project, packaged=False).agents
+    result.findings += loose_findings(path, [*scope.roots, Root(SUITE)], pinned)
+    result.findings += hidden_findings([str(path)])
+    result.files.add(str(path))
 
 
 def _loose(path: Path) -> Scope | None:
@@ -171,7 +190,7 @@ def _package_findings(root: Root) -> Iterator[Finding]:
     from ..packaging.validate import find_faults
 
     # `check_root` has said these, with their lines.
-    said = ("The delegate ", "Role violation", "The entry agent ")
+    said = ("The delegate ", "Role violation", "The entry agent ", "Node '")
     faults = (fault for fault in find_faults(root) if not fault.cause.startswith(said))
     return (of_fault(fault, "bad-package") for fault in faults)
 
@@ -179,10 +198,15 @@ def _package_findings(root: Root) -> Iterator[Finding]:
 def _shadowed(roots: Sequence[Root]) -> Iterator[Finding]:
     firsts: dict[tuple[str, str], str] = {}
     for root in roots if len(roots) > 1 else ():
-        kinds: dict[str, dict[str, Profile] | dict[str, Skill] | dict[str, Template]] = {
+        kinds: dict[str, Mapping[str, Profile | Skill | Template | _Named]] = {
             "agent": root.agents.usable,
             "skill": root.skills.usable,
             "template": root.templates.usable,
+            "graph": {
+                name_key(p.stem): _Named(p.stem, str(p))
+                for p in graph_paths(root.path)
+                if p.exists()
+            },
         }
         for kind, items in kinds.items():
             for key, item in items.items():

@@ -42,7 +42,7 @@ def check_command(
         bool, typer.Option("--if-any", help="Pass over paths with nothing to check, for a hook.")
     ] = False,
 ) -> None:
-    """Find faults in agents, skills, templates and packages, without running them."""
+    """Find faults in agents, skills, templates, graphs and packages, without running them."""
     format = "json" if as_json and format == "text" else format.lower()
     if format not in _FORMATS or (as_json and format != "json"):
         cause = "--json is --format json." if format in _FORMATS else f"'{format}' is no format."
@@ -51,7 +51,7 @@ def check_command(
     gc.disable()  # nearly all that is read is kept, so a collection would find nothing
     result = survey(paths or [])
     for path in [] if if_any else result.passed_over:
-        cause = "There is no agent, skill or template to check here."
+        cause = "There is no agent, skill, template or graph to check here."
         if path.is_dir() or not result.files:
             raise InputError(cause, _advice(bool(paths)), path=path.absolute())
         note(f"warning: {path}: {cause}")

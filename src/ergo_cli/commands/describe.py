@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from ergo_agent.collection import mirror_notice, open_root
+from ergo_agent.graphs import read_graphs
 from ergo_agent.host import Host
 from ergo_runtime.errors import InputError
 from ergo_runtime.resources.profile import Profile
@@ -15,6 +16,7 @@ from ergo_runtime.resources.team import find_profile, resolve_team, visible_prof
 from ..output import JsonOption, note, say, say_json
 from ..tree_view import delegation_lines, mermaid
 from ..views.wording import one_line
+from .describe_graphs import graph_rows, names_a_graph, show_graph
 from .options import RootOption
 
 
@@ -23,11 +25,17 @@ def list_command(
     commands: Annotated[
         bool, typer.Option("--commands", help="List the templates and skills instead.")
     ] = False,
+    graphs: Annotated[bool, typer.Option("--graphs", help="List the graphs instead.")] = False,
     as_json: JsonOption = False,
 ) -> None:
     """List the visible agents, or those of one root."""
+    if commands and graphs:
+        raise InputError("--commands and --graphs are two lists.", "Give one of them.")
     roots, untrusted = ([open_root(root)], set[Root]()) if root else _roots(None)
-    if commands:
+    if graphs:
+        faults = [fault for each in roots for fault in read_graphs(each).faults]
+        rows = graph_rows(roots, untrusted)
+    elif commands:
         faults = [f for each in roots for f in (*each.templates.faults, *each.skills.faults)]
         rows = _commands(roots, untrusted)
     else:
@@ -52,20 +60,27 @@ def list_command(
 
 
 def show_command(
-    name: Annotated[str, typer.Argument(help="An agent from `ergo list`.")],
+    name: Annotated[
+        str, typer.Argument(help="An agent or graph from `ergo list`, or a YAML file.")
+    ],
     root: RootOption = None,
-    graph: Annotated[bool, typer.Option("--graph", help="Draw only whom it can reach.")] = False,
+    graph: Annotated[
+        bool, typer.Option("--graph", help="Draw only whom it can reach, or its nodes.")
+    ] = False,
     format: Annotated[
         str, typer.Option(metavar="text|mermaid", help="How to draw the graph.")
     ] = "text",
     as_json: JsonOption = False,
 ) -> None:
-    """Describe an agent: its tools, whom it can reach, and how its file was read."""
+    """Describe an agent (its tools, whom it can reach, how its file was read) or a graph."""
     if format.lower() not in ("text", "mermaid"):
         raise InputError(f"'{format}' is not a format.", "Use text or mermaid.")
     roots, untrusted = _roots(root)
-    home, profile = find_profile(name, roots)
     drawing = graph or format.lower() == "mermaid"
+    if names_a_graph(name, roots):
+        show_graph(name, roots, untrusted, "json" if as_json else format.lower(), drawing=drawing)
+        return
+    home, profile = find_profile(name, roots)
     try:
         team = resolve_team(name, roots)
         warnings, tree = list(team.warnings), delegation_lines(team)

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from ergo_agent import SUITE
+from ergo_agent.graphs import graph_paths
 from ergo_runtime.errors import InputError
 from ergo_runtime.resources.layout import Layout
 from ergo_runtime.resources.root import Root
@@ -32,7 +33,7 @@ def diff_command(
     with ExitStack() as stack:
         before, after = _roots(old, stack), _roots(new, stack)
         if not any(map(_has_anything, [*before, *after])):
-            raise InputError("Neither has an agent, skill or template.", "Check the paths.")
+            raise InputError("Neither has an agent, skill, template or graph.", "Check the paths.")
         comparison = compare_roots(before, after, [Root(SUITE)])
     if as_json:
         say_json(comparison.as_json())
@@ -45,7 +46,8 @@ def diff_command(
 def _roots(source: str, stack: ExitStack) -> list[Root]:
     if source.lower().endswith(".md") and os.path.isfile(source):
         folder, name = os.path.split(os.path.abspath(source))
-        return [Root(folder, Layout((name,), (), ()))]
+        graphs = set(map(str, graph_paths(Path(folder))))
+        return [Root(folder, Layout((name,), (), ()), skip=graphs)]
     found = stack.enter_context(opened(source))
     if not isinstance(found, Path):
         if not found.folder.is_dir():
@@ -61,4 +63,5 @@ def _every_root(folder: Path) -> list[Root]:
 
 
 def _has_anything(root: Root) -> bool:
-    return bool(root.agents.usable or root.faults or root.skills.usable or root.templates.usable)
+    kinds = (root.agents.usable, root.faults, root.skills.usable, root.templates.usable)
+    return any(kinds) or bool(graph_paths(root.path))

@@ -14,7 +14,7 @@ from ergo_runtime.errors import ErgoError, InputError, did_you_mean
 from ergo_runtime.permissions.rules import split_rules
 
 from ..installing.plan import Request, apply, is_from, pinned_files, plan, renewal
-from ..installing.preview import Preview, counted, preview
+from ..installing.preview import Preview, counted, graph_names, preview
 from ..installing.scope import Scope, choose_scopes
 from ..installing.spec import parse_source
 from ..installing.store import Installed, store
@@ -230,7 +230,12 @@ def _report(
 
 def _line(package: Installed, status: str, scope: Scope) -> str:
     pin = package.pin
-    kinds = {"agent": pin.agents, "skill": pin.skills, "template": pin.templates}
+    kinds = {
+        "agent": pin.agents,
+        "skill": pin.skills,
+        "template": pin.templates,
+        "graph": graph_names(pin),
+    }
     held = ", ".join(counted(len(items), kind) for kind, items in kinds.items() if items)
     verb = {"planned": "Would install", "unchanged": "Up to date:"}.get(status, status.title())
     return f"{verb} {package.name} {pin.edition}".rstrip() + f" ({held}) for the {scope.label}."

@@ -22,7 +22,10 @@ def _option(name: str, metavar: str, help: str) -> Any:
 
 
 def package_command(
-    agent: Annotated[str, _option("agent", "NAME", "The entry agent.")],
+    agent: Annotated[str | None, _option("agent", "NAME", "The entry agent.")] = None,
+    graph: Annotated[
+        str | None, _option("graph", "NAME|FILE", "A graph to package, in place of an agent.")
+    ] = None,
     root: Annotated[
         Path | None,
         _option("root", "DIR", "Where it is. By default the project, else the default suite."),
@@ -43,19 +46,31 @@ def package_command(
     format: Annotated[str, _option("format", "FORMAT", "ergo or claude-plugin.")] = "ergo",
     as_json: JsonOption = False,
 ) -> None:
-    """Build an agent, and every agent that it can call, into a verifiable package."""
+    """Build an agent or a graph, and every agent that it can call, into a verifiable package."""
+    entry = agent or graph
+    if not entry or (agent and graph):
+        raise InputError("A package has one entry.", "Give either --agent NAME or --graph NAME.")
     if format.lower() == "claude-plugin":
+        if graph:
+            raise InputError("A plugin can't hold a graph.", "Leave out --format.")
         if archive:
             raise InputError("A plugin is a folder, not an archive.", "Leave out --archive.")
         from ..syncing.plugin import build_plugin
 
-        plugin = build_plugin(agent, root, output, name=name, version=version, license=license)
+        plugin = build_plugin(entry, root, output, name=name, version=version, license=license)
         _report_plugin(plugin, as_json)
         return
     if format.lower() != "ergo":
         raise InputError(f"'{format}' is not a package format.", "Use ergo or claude-plugin.")
     package = build_package(
-        agent, root, output, name=name, version=version, license=license, archive=archive
+        entry,
+        root,
+        output,
+        name=name,
+        version=version,
+        license=license,
+        archive=archive,
+        is_graph=bool(graph),
     )
     for warning in package.warnings:
         note(f"warning: {warning}")
@@ -81,7 +96,8 @@ def _report_plugin(plugin: "Plugin", as_json: bool) -> None:
 
 
 def _report(package: Package) -> dict[str, object]:
-    manifest = package.manifest
+    manifest, team = package.manifest, package.team
+    members = team.members[: team.entry] if manifest.ergo.entry_graph else team.members
     return {
         "name": manifest.name,
         "version": manifest.version,
@@ -89,7 +105,8 @@ def _report(package: Package) -> dict[str, object]:
         "path": package.path.absolute(),
         "archive": package.archive and package.archive.absolute(),
         **{key: value for key, value in to_builtins(manifest.ergo).items() if key != "integrity"},
-        "delegates": {m.profile.name: list(m.delegates) for m in package.team.members},
+        "delegates": {m.profile.name: list(m.delegates) for m in members},
+        "graphs": package.graphs,
         "fromDefaultSuite": package.from_suite,
         "warnings": package.warnings,
     }
@@ -97,7 +114,11 @@ def _report(package: Package) -> dict[str, object]:
 
 def _summary(package: Package) -> list[str]:
     manifest = package.manifest
+    tree = delegation_lines(package.team)
+    if manifest.ergo.entry_graph:
+        tree[0] = f"{manifest.ergo.entry_graph} (graph)"
     facts = {
+        "Graphs": package.graphs,
         "From the default suite": package.from_suite,
         "Required tools": manifest.ergo.required_tools,
         "Optional tools": manifest.ergo.offered_tools,
@@ -106,7 +127,7 @@ def _summary(package: Package) -> list[str]:
     return [
         f"Built and validated {manifest.name}@{manifest.version} in {package.path}",
         "",
-        *delegation_lines(package.team),
+        *tree,
         "",
         *(f"{label}: {', '.join(values)}" for label, values in facts.items() if values),
         f'Run it: ergo run --root {shlex.quote(str(package.path))} "..."',

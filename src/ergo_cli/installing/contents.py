@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from ergo_agent import SUITE
 from ergo_agent.collection import mirror_notice
+from ergo_agent.graphs import read_graphs
 from ergo_agent.lock import Caller, Pin, is_plain_path
 from ergo_runtime.errors import InputError
 from ergo_runtime.permissions.workspace import is_secret_name
@@ -43,15 +44,17 @@ def gather(offer: Offer, asked: Pin, top: Path) -> Contents:
     left_out = [] if asked.only else [str(fault) for fault in _faults(root)]
     left_out += filter(None, [mirror_notice(root.layout)])
     skills, templates = _extras(root, profiles if asked.only else None, left_out)
-    if not (profiles or skills or templates):
+    graphs = [] if asked.only else list(_graph_files(root, left_out))
+    if not (profiles or skills or templates or graphs):
         code = " Its pi.extensions are JavaScript, which is ignored." * root.layout.ignored_code
         fix = " ".join(left_out[:3]) or "Name another source, or a subfolder with --path."
-        cause = f"It has no agent, skill or template that Ergo can use.{code}"
+        cause = f"It has no agent, skill, template or graph that Ergo can use.{code}"
         raise InputError(cause, fix, path=root.path)
     paths = [
         *(path for profile in profiles for path in _agent_files(profile, root)),
         *(path for skill in skills for path in _skill_files(skill, sources, left_out)),
         *templates,
+        *graphs,
         *_package_files(offer, whole=not asked.only),
     ]
     files = {_name(path, root): sources.read(path, text=False) for path in dict.fromkeys(paths)}
@@ -125,6 +128,18 @@ def _extras(
         [Path(item.path) for item in wanted("skill", sound, profiles, left_out)],
         [Path(item.path) for item in wanted("template", sound, profiles, left_out)],
     )
+
+
+def _graph_files(root: Root, left_out: list[str]) -> Iterator[Path]:
+    """Once a broken agent is left out, another root's must not stand in for it in a graph."""
+    graphs, agents = read_graphs(root), root.agents
+    left_out += map(str, graphs.faults)
+    broken = agents.unusable.keys() - agents.usable.keys()
+    for graph in graphs.usable.values():
+        if node := next((n for n in graph.nodes if name_key(n.agent_name) in broken), None):
+            left_out.append(str(graph.fault(node, "agent", "Its agent could not be installed.")))
+        else:
+            yield Path(graph.path or "")
 
 
 def _agent_files(profile: Profile, root: Root) -> Iterator[Path]:

@@ -8,11 +8,13 @@ from pathlib import Path
 
 import msgspec
 
+from ergo_agent.graphs import is_graph_path, read_graphs
 from ergo_agent.host import Host
+from ergo_agent.lock import Pin
 from ergo_agent.pinned_root import PinnedRoot
 from ergo_runtime.errors import ErgoError, InputError
 from ergo_runtime.resources.profile import name_key
-from ergo_runtime.resources.root import Root
+from ergo_runtime.resources.root import GRAPHS, Root
 from ergo_runtime.tools.builtin import BUILTIN_NAMES
 
 from ..capabilities import Comparison, compare, describe
@@ -67,6 +69,7 @@ class Preview:
         for label, names in (
             ("Skills", [Path(path).parent.name or change.name for path in pin.skills]),
             ("Templates", [f"/{Path(path).stem}" for path in pin.templates]),
+            ("Graphs", graph_names(pin)),
             ("Tools that the host lacks, and that some agent needs to start", self.required),
             ("Optional tools that the host lacks", self.optional),
             ("Takes the place of", self.shadows),
@@ -92,6 +95,7 @@ class Preview:
     def as_json(self) -> dict[str, object]:
         return {
             "capabilities": self.abilities,
+            "graphs": graph_names(self.change.pin),
             "findings": msgspec.to_builtins(self.findings),
             "missingTools": {"required": self.required, "optional": self.optional},
             "shadows": self.shadows,
@@ -102,6 +106,10 @@ class Preview:
             "widens": self.widens,
             "comparison": self.comparison and self.comparison.as_json(),
         }
+
+
+def graph_names(pin: Pin) -> list[str]:
+    return [Path(p).stem for p in pin.files if Path(p).parent == Path(GRAPHS) and is_graph_path(p)]
 
 
 def counted(count: int, noun: str) -> str:
@@ -155,16 +163,21 @@ def _namesakes(root: Root, others: Sequence[Root]) -> Iterator[str]:
                 yield from [f"{found.name} ({found.path})"] if (found := other.get(key)) else []
         yield from (f"/skill:{key}" for key in root.skills.usable if key in other.skills.usable)
         yield from (f"/{key}" for key in root.templates.usable if key in other.templates.usable)
+        yield from (
+            f"graph {k}" for k in read_graphs(root).usable if k in read_graphs(other).usable
+        )
 
 
 def _callers(root: Root, ahead: Sequence[Root], others: Sequence[Root]) -> Iterator[str]:
     """A delegate resolves in its caller's own root first."""
     offered = set(root.agents.usable).difference(*(other.agents.usable for other in ahead))
     for other in others if offered else ():
-        for profile in other.profiles:
-            for name in profile.delegates:
+        calls = [(profile.name, profile.delegates) for profile in other.profiles]
+        calls += ((f"graph {g.name}", tuple(g.agents)) for g in read_graphs(other).usable.values())
+        for caller, names in calls:
+            for name in names:
                 if name_key(name) in offered and name_key(name) not in other.agents.usable:
-                    yield f"{profile.name} calls {name}"
+                    yield f"{caller} calls {name}"
 
 
 def _old_root(scope: Scope, change: Change, spare: Path) -> Root | None:

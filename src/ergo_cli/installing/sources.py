@@ -14,7 +14,7 @@ from .npm import fetch_npm
 from .spec import Spec, parse_source
 from .unpack import unpack_archive
 
-RESOURCE_FOLDERS = frozenset(("agents", "agent", "skills", "prompts", "commands"))
+RESOURCE_FOLDERS = frozenset(("agents", "agent", "skills", "prompts", "commands", "graphs"))
 
 
 @dataclass(frozen=True, slots=True)

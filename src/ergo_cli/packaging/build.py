@@ -1,18 +1,19 @@
 """Building a package: gather its files, write them, read them back, and only then publish."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ergo_runtime.errors import InputError
 from ergo_runtime.resources.root import Root
 from ergo_runtime.resources.team import Team
 
 from ..staging import refuse_existing, staged
-from .closure import Closure, alike, find_closure
-from .extras import SKILLS, TEMPLATES, gather_extras, gather_licences
+from .closure import Closure, alike, find_closure, find_graph_closure
+from .extras import SKILLS, TEMPLATES, gather_extras, gather_graphs, gather_licences
 from .manifest import (
     MANIFEST,
     Manifest,
@@ -25,8 +26,11 @@ from .manifest import (
 )
 from .profile_text import harness_path, profile_text
 from .readme import readme_text
-from .sources import File
+from .sources import File, Sources
 from .validate import find_faults
+
+if TYPE_CHECKING:
+    from ergo_runtime.patterns.graph import Graph
 
 DEFAULT_VERSION = "0.1.0"
 
@@ -40,6 +44,7 @@ class Package:
     from_suite: list[str]
     """The agents that came from the default suite."""
     warnings: list[str]
+    graphs: list[str]
 
 
 def build_package(
@@ -51,29 +56,34 @@ def build_package(
     version: str = DEFAULT_VERSION,
     license: str | None = None,
     archive: bool = False,
+    is_graph: bool = False,
 ) -> Package:
     """Creates `output` (by default dist/AGENT) and its archive, or raises and leaves nothing.
 
     With no `root`, the agent is the working folder's project's, or else the default suite's.
+    If `is_graph`, `agent` is a graph's name or file.
     """
     check_version(version)
     if name is not None:
         check_name(name)
     if license is not None:
         check_license(license)
-    closure = find_closure(agent, root)
-    entry = closure.entry.profile.name
+    closure = (find_graph_closure if is_graph else find_closure)(agent, root)
+    entry = (closure.graph or closure.entry.profile).name
     name, output = name or npm_name(entry), output or Path("dist", entry)
     refuse_existing(output)
     tarball = _archive_path(output, name, version) if archive else None
     warnings = list(closure.warnings)
     files = _agent_files(closure) | gather_extras(closure, warnings)
-    licences, licence_file = gather_licences(closure.entry.home)
+    licences, licence_file = gather_licences(Sources(closure.root.path))
     license = license or (f"SEE LICENSE IN {licence_file}" if licence_file else "UNLICENSED")
-    files |= licences
-    manifest = _add_manifest(files, closure, name, version, license)
+    carried = gather_graphs(closure, warnings)
+    files |= licences | {path: file for path, (_, file) in carried.items()}
+    graphs = [graph for graph, _ in carried.values()]
+    manifest = _add_manifest(files, closure, graphs, name, version, license)
     _publish(files, closure, output, tarball)
-    return Package(output, tarball, manifest, closure.team, closure.from_suite, warnings)
+    names = [graph.name for graph in graphs]
+    return Package(output, tarball, manifest, closure.team, closure.from_suite, warnings, names)
 
 
 def _archive_path(output: Path, name: str, version: str) -> Path:
@@ -95,7 +105,12 @@ def _agent_files(closure: Closure) -> dict[str, File]:
 
 
 def _add_manifest(
-    files: dict[str, File], closure: Closure, name: str, version: str, license: str
+    files: dict[str, File],
+    closure: Closure,
+    graphs: Sequence["Graph"],
+    name: str,
+    version: str,
+    license: str,
 ) -> Manifest:
     """Adds the two files that describe the others: the README and the manifest."""
     profiles = [agent.profile for agent in closure.agents]
@@ -107,13 +122,15 @@ def _add_manifest(
     manifest = Manifest(
         name=name,
         version=version,
-        description=closure.entry.profile.description,
+        description=(closure.graph or closure.entry.profile).description or name,
         license=license,
         keywords=["pi-package"],
         pi=pi,
         ergo=contract_of(closure.entry.profile.name, profiles),
     )
-    files["README.md"] = File(readme_text(manifest, profiles).encode())
+    if closure.graph:
+        manifest.ergo.entry_graph = closure.graph.name
+    files["README.md"] = File(readme_text(manifest, profiles, graphs).encode())
     manifest.files = sorted({path.partition("/")[0] for path in files})
     manifest.ergo.integrity = {path: digest([files[path].data]) for path in sorted(files)}
     files[MANIFEST] = File(manifest.encode())

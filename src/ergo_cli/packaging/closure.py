@@ -1,7 +1,8 @@
-"""Choosing the agents of a package: the entry, and every agent that it can reach."""
+"""Choosing the agents of a package: every agent that its entry, or its graph, can reach."""
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -9,11 +10,15 @@ from ergo_agent import SUITE
 from ergo_agent.collection import open_root
 from ergo_runtime.errors import InputError
 from ergo_runtime.resources.harness import DEFAULT_HARNESS
+from ergo_runtime.resources.layout import Layout
 from ergo_runtime.resources.profile import Profile, name_key
 from ergo_runtime.resources.root import Root
-from ergo_runtime.resources.team import Member, Team, find_profile, resolve_team
+from ergo_runtime.resources.team import Member, Resolver, Team, find_profile, resolve_team
 
 from .sources import Sources
+
+if TYPE_CHECKING:
+    from ergo_runtime.patterns.graph import Graph
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,35 +37,64 @@ class Closure:
     team: Team
     from_suite: list[str]
     warnings: list[str]
+    root: Root
+    """That of the agent or graph that was asked for."""
+    graph: "Graph | None" = None
 
 
 def find_closure(name: str, root: Path | None) -> Closure:
     suite = Root(SUITE)
     own = open_root(root) if root else _home_of(name, suite)
     find_profile(name, [own])
-    team = resolve_team(name, [own, suite], freeze=True)
-    own_files, suite_files = Sources(own.path), Sources(suite.path)
-    own_paths = {profile.path for profile in own.profiles}
-    warnings = [*map(str, own.faults), *team.warnings]
+    return _closure(name, resolve_team(name, [own, suite], freeze=True), [own, suite], None)
+
+
+def find_graph_closure(name: str, root: Path | None) -> Closure:
+    """Its nodes' agents come from `root` or else the project, and then from the default suite."""
+    from ergo_agent.host import Host
+    from ergo_runtime.patterns.graph import load_graph
+
+    host = None if root else Host(trust=True)  # packaging runs nothing
+    near = host.project_roots if host else [open_root(root or "")]
+    graph = load_graph(name, host.roots if host else near)
+    bare = Root(Path(graph.path or "").parent, Layout((), (), ()))
+    own = graph.root or (near[0] if near else bare)
+    roots = list(dict.fromkeys([own, *(near if own in near else ()), Root(SUITE)]))
+    resolver = Resolver(roots, freeze=True)
+    places = {
+        profile.name: resolver.add(home, profile) for home, profile in graph.find_agents(roots)
+    }
+    lead = Profile(name=graph.name, role="main", instructions="")
+    team = Team([*resolver.members, Member(lead, places)], tuple(map(str, resolver.dropped)))
+    first = next(step.agent for step in graph.plan.steps if step.name == graph.plan.start[0])
+    return _closure(first, team, roots, graph)
+
+
+def _closure(entry: str, team: Team, roots: list[Root], graph: "Graph | None") -> Closure:
+    """The default suite is the last of the roots."""
+    suite, files = roots[-1], {root: Sources(root.path) for root in roots}
+    homes = {profile.path: root for root in reversed(roots) for profile in root.profiles}
+    warnings = [*(str(fault) for root in roots for fault in root.faults), *team.warnings]
     agents: dict[str, Agent] = {}
-    for member in team.members:
-        source = member.profile
-        home = (own, own_files) if source.path in own_paths else (suite, suite_files)
-        agent = Agent(_frozen(member, home[0]), *home)
+    for member in team.members[:-1] if graph else team.members:
+        source, home = member.profile, homes[member.profile.path]
+        agent = Agent(_frozen(member, home), home, files[home])
         agent.home.check(source.path)
         first = agents.setdefault(name_key(source.name), agent)
         if first is not agent and not alike(first.profile, agent.profile):
-            mine, other = (first, agent) if first.home is own_files else (agent, first)
+            mine, other = sorted((first, agent), key=lambda each: roots.index(each.root))
+            whose = "the default suite's," if other.root is suite else "that in"
             raise InputError(
-                f"Duplicate name: the package needs this '{source.name}' and also the default "
-                f"suite's, {other.profile.path}.",
+                f"Duplicate name: the package needs this '{source.name}' and also {whose} "
+                f"{other.profile.path}.",
                 "Rename this one, or copy the default agent that calls the other into your root.",
                 path=mine.profile.path,
             )
         warnings += (f"{source.path}: {warning}" for warning in source.warnings)
     ordered = sorted(agents.values(), key=lambda agent: agent.profile.name)
-    from_suite = [a.profile.name for a in ordered if own is suite or a.home is suite_files]
-    return Closure(agents[name_key(name)], ordered, team, from_suite, list(dict.fromkeys(warnings)))
+    from_suite = [agent.profile.name for agent in ordered if agent.root is suite]
+    warnings = list(dict.fromkeys(warnings))
+    return Closure(agents[name_key(entry)], ordered, team, from_suite, warnings, roots[0], graph)
 
 
 def alike(one: Profile, other: Profile) -> bool:

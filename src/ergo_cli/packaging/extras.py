@@ -1,17 +1,23 @@
-"""What a package carries beside its agents: skills, prompt templates and licence files."""
+"""What a package carries beside its agents: skills, prompt templates, graphs and licence files."""
 
 import os
 import re
+from itertools import product
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
+from ergo_agent import SUITE
+from ergo_agent.graphs import read_graphs
 from ergo_runtime.errors import InputError, did_you_mean
-from ergo_runtime.resources.profile import Profile
-from ergo_runtime.resources.root import Root
+from ergo_runtime.resources.profile import Profile, name_key
+from ergo_runtime.resources.root import GRAPHS, Root
 from ergo_runtime.resources.skills import SKILL_FILE, Skill, Template, command_key
 
 from .closure import Closure
 from .sources import File, Sources
+
+if TYPE_CHECKING:
+    from ergo_runtime.patterns.graph import Graph
 
 Kind = Literal["skill", "template"]
 
@@ -29,9 +35,9 @@ def gather_extras(closure: Closure, warnings: list[str]) -> dict[str, File]:
     files: dict[str, File] = {}
     kinds: tuple[Kind, ...] = ("skill", "template")
     # An agent that is borrowed from the default suite doesn't bring the suite's along.
-    root, home = closure.entry.root, closure.entry.home
-    profiles = [agent.profile for agent in closure.agents if agent.root is root]
-    for kind in kinds:
+    own = [a for a in closure.agents if a.root is closure.root or a.root.path != SUITE]
+    for (root, home), kind in product({agent.root: agent.home for agent in own}.items(), kinds):
+        profiles = [agent.profile for agent in own if agent.root is root]
         for item in wanted(kind, root, profiles, warnings):
             content = _content(item, home)
             if not files.keys().isdisjoint(content):
@@ -39,6 +45,35 @@ def gather_extras(closure: Closure, warnings: list[str]) -> dict[str, File]:
                 raise InputError(cause, "Rename one of them.", path=item.path)
             files |= content
     return files
+
+
+def gather_graphs(closure: Closure, warnings: list[str]) -> dict[str, tuple["Graph", File]]:
+    """The graph that was asked for; or, for an agent, its root's that need no further agent."""
+    root, home = closure.root, Sources(closure.root.path)
+    if graph := closure.graph:
+        graphs = [graph]
+        home = home if graph.root else Sources(Path(graph.path or "").absolute().parent)
+    else:
+        found = read_graphs(root)
+        warnings += (f"A graph is left out. {fault}" for fault in found.faults)
+        # The suite's agent doesn't stand in for the root's own of that name.
+        own = root.agents.usable.keys() | root.agents.unusable.keys()
+        keys = {name_key(agent.profile.name): agent.root for agent in closure.agents}
+        held = {key for key, source in keys.items() if source is root or key not in own}
+        graphs = [g for g in found.usable.values() if held.issuperset(map(name_key, g.agents))]
+        warnings += (
+            f"The graph '{graph.name}' is left out: it runs agents that the entry can't reach. "
+            f"Build it with -graph {graph.name}."
+            for graph in found.usable.values()
+            if graph not in graphs and not held.isdisjoint(map(name_key, graph.agents))
+        )
+    return {
+        f"{GRAPHS}/{graph.name}.yaml": (
+            graph,
+            home.read(Path(graph.path or "").absolute(), text=True),
+        )
+        for graph in graphs
+    }
 
 
 def gather_licences(home: Sources) -> tuple[dict[str, File], str | None]:

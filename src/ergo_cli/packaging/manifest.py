@@ -33,6 +33,8 @@ class Contract(msgspec.Struct, rename="camel", kw_only=True):
 
     format_version: int = FORMAT_VERSION
     entry_agent: str
+    entry_graph: str | msgspec.UnsetType = msgspec.UNSET
+    """A host that knows nothing of graphs starts `entry_agent`, the agent of its first node."""
     agent_dependencies: list[str] = []
     required_tools: list[str] = []
     optional_tools: list[str] = []

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from ergo_runtime.resources.profile import Profile
 from ergo_runtime.text import printable
@@ -9,11 +10,16 @@ from ergo_runtime.tools.builtin import BUILTIN_NAMES
 
 from .manifest import Manifest
 
+if TYPE_CHECKING:
+    from ergo_runtime.patterns.graph import Graph
+
 # Whatever could start Markdown or HTML, inside a line or at its start.
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&~$]|^[#+=-]|(?<=\d)[.)](?= |$)")
 
 
-def readme_text(manifest: Manifest, profiles: Sequence[Profile]) -> str:
+def readme_text(
+    manifest: Manifest, profiles: Sequence[Profile], graphs: Sequence["Graph"] = ()
+) -> str:
     contract = manifest.ergo
     tools = [f"- Required: {_codes(contract.required_tools) or 'none'}."]
     if contract.offered_tools:
@@ -21,6 +27,11 @@ def readme_text(manifest: Manifest, profiles: Sequence[Profile]) -> str:
     if foreign := [name for name in contract.required_tools if name not in BUILTIN_NAMES]:
         tools.append(f"- Not built into Ergo's core, so the host must supply: {_codes(foreign)}.")
     ordered = sorted(profiles, key=lambda profile: profile.name != contract.entry_agent)
+    entry = (
+        f"the graph `{contract.entry_graph}`"
+        if contract.entry_graph
+        else f"`{contract.entry_agent}`"
+    )
     lines = [
         f"# {_text(manifest.name)}",
         "",
@@ -31,7 +42,7 @@ def readme_text(manifest: Manifest, profiles: Sequence[Profile]) -> str:
         "",
         "## Run it",
         "",
-        f"With Ergo installed, and this folder as `DIR`, this starts `{contract.entry_agent}`:",
+        f"With Ergo installed, and this folder as `DIR`, this starts {entry}:",
         "",
         "```sh",
         'ergo run --root DIR "What you want done"',
@@ -45,6 +56,7 @@ def readme_text(manifest: Manifest, profiles: Sequence[Profile]) -> str:
         "| --- | --- | --- | --- | --- |",
         *map(_row, ordered),
         "",
+        *(_graph_section(graphs) if graphs else ()),
         "## Tools",
         "",
         "An agent doesn't start unless the host has the tools that it requires.",
@@ -56,6 +68,25 @@ def readme_text(manifest: Manifest, profiles: Sequence[Profile]) -> str:
         _text(manifest.license),
     ]
     return "\n".join(lines) + "\n"
+
+
+def _graph_section(graphs: Sequence["Graph"]) -> list[str]:
+    rows = (
+        f"| [`{g.name}`](graphs/{g.name}.yaml) | {_text(g.description)} "
+        f"| {_text(', '.join(g.agents))} |"
+        for g in graphs
+    )
+    usage = "Each is a fixed procedure of these agents. Run one with `--graph NAME`."
+    return [
+        "## Graphs",
+        "",
+        usage,
+        "",
+        "| Graph | What it does | Agents |",
+        "| --- | --- | --- |",
+        *rows,
+        "",
+    ]
 
 
 def _row(profile: Profile) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+from ergo_agent.graphs import read_graphs
 from ergo_runtime.errors import InputError
 from ergo_runtime.resources.profile import EVERY_AGENT, MAY_DELEGATE_TO, OWN_ROOT, Profile, name_key
 from ergo_runtime.resources.root import Root
@@ -35,6 +36,7 @@ def find_faults(package: Root) -> list[InputError]:
         *package.faults,  # broken profiles, duplicate names, prompts that are missing or outside
         *_delegation_faults(profiles),
         *_contract_faults(manifest, profiles, package.path / MANIFEST),
+        *_graph_faults(manifest, package),
         *_integrity_faults(manifest, files, package.path),
     ]
 
@@ -74,6 +76,22 @@ def _delegation_faults(profiles: list[Profile]) -> Iterator[InputError]:
             else:
                 continue
             yield InputError(cause, _REBUILD, path=profile.path)
+
+
+def _graph_faults(manifest: Manifest, package: Root) -> Iterator[InputError]:
+    entry = manifest.ergo.entry_graph
+    if manifest.ergo.integrity is None and not entry:
+        return  # another builder's graphs/ need not hold our graphs
+    graphs = read_graphs(package)
+    yield from graphs.faults
+    if entry and name_key(entry) not in graphs.usable:
+        cause = f"The entry graph '{entry}' is not in the package."
+        yield InputError(cause, _REBUILD, path=package.path / MANIFEST)
+    for graph in graphs.usable.values():
+        for node in graph.nodes:
+            if name_key(node.agent_name) not in package.agents.usable:
+                cause = f"The agent '{node.agent_name}' is not in the package."
+                yield graph.fault(node, "agent", cause, _REBUILD)
 
 
 def _contract_faults(

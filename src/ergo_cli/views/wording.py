@@ -23,6 +23,9 @@ def call_summary(call: ToolCall) -> str:
     main = [value for key in keys if isinstance(value := arguments.get(key), str)]
     if call.name in ("subagent", "questionnaire", "propose_plan"):  # shown in their own way
         return one_line(" ".join([call.name, *main]))
+    if call.name == "graph" and isinstance(plan := arguments.get("plan"), dict):
+        count = len(steps) if isinstance(steps := plan.get("steps"), list) else 0
+        return f"graph of {count:,} node{'s' * (count != 1)}"
     rest = json.dumps(arguments, ensure_ascii=False) if arguments else ""
     return one_line(f"{call.name} {' '.join(main) or rest}")
 

@@ -28,10 +28,12 @@ class Layout(FrozenRecord, frozen=True):
     """Whether its manifest names JavaScript extensions."""
     mirrors: tuple[str, ...] = ()
     """Files of a collection that were passed over for one of that name nearer its top."""
+    entry_graph: str | None = None
 
 
 class _Ours(msgspec.Struct, rename="camel"):
     entry_agent: str | None = None
+    entry_graph: str | None = None
 
 
 class _Manifest(msgspec.Struct):
@@ -50,7 +52,8 @@ def find_layout(folder: Path) -> Layout:
         manifest = msgspec.json.decode(text, type=_Manifest)
         pi, more = manifest.pi or {}, manifest.subagents or {}
         if manifest.ergo or not (pi or more):
-            return Layout(entry=manifest.ergo.entry_agent if manifest.ergo else None)
+            ours = manifest.ergo or _Ours()
+            return Layout(entry=ours.entry_agent, entry_graph=ours.entry_graph)
         lists = [part.get("agents") for part in (pi, pi.get("subagents") or {}, more)]
         agents = [glob for globs in lists for glob in _globs(globs, [])]
         return Layout(

@@ -1,4 +1,4 @@
-"""A resource root: a folder of agents, skills and prompt templates."""
+"""A resource root: a folder of agents, skills, prompt templates and graphs."""
 
 import os
 from collections import Counter
@@ -14,7 +14,8 @@ from .profile_file import NotAnAgent, file_name, presumed_names, read_profile
 from .roles import settle_roles
 from .skills import SKILL_FILE, Shelf, Skill, Template, read_skill, read_template
 
-ROOT_PARTS = ("agents", "prompts", "skills", "package.json")
+GRAPHS = "graphs"
+ROOT_PARTS = ("agents", "prompts", "skills", GRAPHS, "package.json")
 
 _TEMPLATE_FOLDERS = ("commands", "prompts", "templates")
 _OTHER_KINDS = (f"/{SKILL_FILE}".lower(), ".prompt.md", ".instructions.md")
@@ -45,7 +46,7 @@ class Root:
     ) -> None:
         self.path, self.trusted, self.skip = Path(os.path.abspath(path)), trusted, skip
         self.layout = layout or find_layout(self.path)
-        places = (*self.layout.agents, *self.layout.skills, *self.layout.templates)
+        places = (*self.layout.agents, *self.layout.skills, *self.layout.templates, GRAPHS)
         if layout is None and not any((self.path / place).exists() for place in places):
             cause = (
                 "It has no agents/ folder." if self.path.exists() else "There is no such folder."
