@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ergo_agent.graphs import is_graph_path
 from ergo_agent.history import find_session, latest_session, recorded_spec, require_trust
 from ergo_agent.home import Home
 from ergo_agent.host import Host
@@ -63,15 +64,12 @@ async def launch_graph(
     from ergo_runtime.patterns.graph import load_graph
 
     host, remembered, _ = await _open(root, cwd, trust, session)
-    graph = load_graph(name, host.roots)  # a file's path is from where the command was typed
-    above = Path(graph.path or "").absolute().parent.parent
-    if (
-        not graph.root
-        and Path(graph.path or "").absolute().parent.name == GRAPHS
-        and (above / "agents").is_dir()
-    ):
-        note(f"warning: The agents beside this graph are not loaded. For them, add --root {above}")
+    given = Path(name).absolute() if os.sep in name or is_graph_path(name) else name
     _enter(host)
+    graph = load_graph(given, host.roots)
+    folder = Path(graph.path or "").parent
+    if not graph.root and folder.name == GRAPHS and (folder.parent / "agents").is_dir():
+        note(f"warning: The agents beside this graph need --root {folder.parent}")
     agents = [profile for _, profile in graph.find_agents(host.roots)]
     # A model has to be chosen unless every node's agent names its own.
     routed = all(profile.route(None) for profile in agents)

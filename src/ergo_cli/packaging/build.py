@@ -122,7 +122,7 @@ def _add_manifest(
     manifest = Manifest(
         name=name,
         version=version,
-        description=(closure.graph or closure.entry.profile).description or name,
+        description=str((closure.graph or closure.entry.profile).description) or name,
         license=license,
         keywords=["pi-package"],
         pi=pi,
