@@ -13,6 +13,7 @@ from ergo_runtime.sessions.session import Session
 from .host import TRUST_ADVICE, Host
 from .session_index import SessionSummary as SessionSummary
 from .session_index import summaries
+from .settings import Settings
 
 
 def list_sessions(store: FileStore, cwd: Path | None) -> list[SessionSummary]:
@@ -81,3 +82,32 @@ def require_trust(host: Host, spec: RunSpec) -> None:
     if "project" in spec.origin and not host.trusted:
         cause = "The session used this project, which is not trusted now."
         raise InputError(cause, TRUST_ADVICE, path=host.project.folder)
+
+
+async def open_host(
+    store: FileStore, root: Path | None, cwd: Path | None, trust: bool, session: str | None
+) -> tuple[Host, Settings, str | None]:
+    """With what the session remembers: its settings, and its agent."""
+    remembered, agent = Settings(), None
+    log = None if session is None else await store.read(session)
+    if log is None:
+        host = Host(cwd, root, trust=trust)
+    elif not (earlier := Session(log)).run_id:  # imported
+        host = Host(cwd or log.header.cwd, root, trust=trust)
+    else:
+        spec = earlier.spec
+        host = Host(cwd or spec.cwd, root or spec.origin.get("root"), trust=trust)
+        require_trust(host, spec)
+        remembered, agent = _remembered(spec), None if spec.opening else spec.agent
+    return host, remembered, agent
+
+
+def _remembered(spec: RunSpec) -> Settings:
+    """What was denied carries over. What was allowed does not."""
+    return Settings(
+        model=spec.model,
+        base_url=spec.base_url,
+        fallbacks=spec.fallbacks,
+        deny=spec.policy.deny,
+        confine_all=spec.policy.confine_all,
+    )

@@ -115,8 +115,8 @@ def _view(stdout: BinaryIO, as_json: bool, typed: bool) -> View:
 
 
 def _show_requests(result: Result, approve_flags: str) -> None:
-    from .views.literal import as_text
-    from .views.requests import proposal_rows, request_rows
+    from ergo_agent.views.literal import as_text
+    from ergo_agent.views.requests import proposal_rows, request_rows
 
     for approval in result.approvals:
         note(as_text(request_rows(approval, "Paused. "), 2))

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ergo_agent.graphs import is_graph_path
-from ergo_agent.history import find_session, latest_session, recorded_spec, require_trust
+from ergo_agent.history import find_session, latest_session, open_host, recorded_spec, require_trust
 from ergo_agent.home import Home
 from ergo_agent.host import Host
 from ergo_agent.settings import Settings, policy_of
@@ -13,9 +13,7 @@ from ergo_runtime.errors import InputError
 from ergo_runtime.resources.profile import Profile
 from ergo_runtime.resources.root import GRAPHS
 from ergo_runtime.runtime import Runtime
-from ergo_runtime.sessions.entries import RunSpec
 from ergo_runtime.sessions.file_store import FileStore
-from ergo_runtime.sessions.session import Session
 
 from .output import note
 
@@ -45,7 +43,7 @@ async def launch(
     session: str | None,
 ) -> tuple[Host, Runtime, str]:
     """For a new run. The last of the three is its entry agent."""
-    host, remembered, earlier = await _open(root, cwd, trust, session)
+    host, remembered, earlier = await open_host(saved_sessions(), root, cwd, trust, session)
     _enter(host)
     agent = agent or earlier or host.entry_agent()
     return host, _runtime(host, flags, remembered, agent), agent
@@ -63,7 +61,7 @@ async def launch_graph(
     """Naming a file is consent to that file, and to nothing that lies beside it."""
     from ergo_runtime.patterns.graph import load_graph
 
-    host, remembered, _ = await _open(root, cwd, trust, session)
+    host, remembered, _ = await open_host(saved_sessions(), root, cwd, trust, session)
     given = Path(name).absolute() if os.sep in name or is_graph_path(name) else name
     _enter(host)
     graph = load_graph(given, host.roots)
@@ -74,24 +72,6 @@ async def launch_graph(
     # A model has to be chosen unless every node's agent names its own.
     routed = all(profile.route(None) for profile in agents)
     return host, _runtime(host, flags, remembered, agents[0] if routed else None), graph
-
-
-async def _open(
-    root: Path | None, cwd: Path | None, trust: bool, session: str | None
-) -> tuple[Host, Settings, str | None]:
-    """With what the session remembers: its settings, and its agent."""
-    remembered, agent = Settings(), None
-    log = None if session is None else await saved_sessions().read(session)
-    if log is None:
-        host = Host(cwd, root, trust=trust)
-    elif not (earlier := Session(log)).run_id:  # imported
-        host = Host(cwd or log.header.cwd, root, trust=trust)
-    else:
-        spec = earlier.spec
-        host = Host(cwd or spec.cwd, root or spec.origin.get("root"), trust=trust)
-        require_trust(host, spec)
-        remembered, agent = _remembered(spec), None if spec.opening else spec.agent
-    return host, remembered, agent
 
 
 def _runtime(
@@ -112,17 +92,6 @@ async def relaunch(session: str, *, trust: bool) -> Runtime:
         require_trust(host, spec)
     _enter(host)
     return host.runtime()
-
-
-def _remembered(spec: RunSpec) -> Settings:
-    """What was denied carries over. What was allowed does not."""
-    return Settings(
-        model=spec.model,
-        base_url=spec.base_url,
-        fallbacks=spec.fallbacks,
-        deny=spec.policy.deny,
-        confine_all=spec.policy.confine_all,
-    )
 
 
 def _enter(host: Host) -> None:

@@ -8,7 +8,7 @@ import subprocess
 
 from rich.cells import cell_len
 
-from ergo_cli.views.literal import Row, fitted, literal
+from ergo_agent.views.literal import Row, fitted, literal
 from ergo_runtime.sessions.file_store import FileStore
 from ergo_runtime.sessions.inbox import send
 

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from prompt_toolkit.formatted_text import AnyFormattedText
 
+from ergo_agent.conversation import own_prompts
+from ergo_agent.views.literal import Row, literal
 from ergo_runtime import __version__, events
 from ergo_runtime.errors import ErgoError, InputError, did_you_mean
 from ergo_runtime.run import Run
@@ -16,8 +18,7 @@ from ergo_runtime.tree import Approver
 
 from ..following import stop_on_signals, until_later
 from ..views.asking import decide
-from ..views.literal import Row, literal
-from .commands import COMMANDS, Command, displaced_templates, own_prompts
+from .commands import COMMANDS, Command, displaced_templates
 from .completion import ChatCompleter
 from .conversation import Conversation
 from .history import FolderHistory

@@ -3,7 +3,6 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from inspect import getdoc
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -11,21 +10,17 @@ from rich.table import Table
 from rich.text import Text
 
 from ergo_agent.choosing import offer
+from ergo_agent.conversation import MODES, own_prompts
 from ergo_agent.history import SessionSummary, find_session, list_sessions
 from ergo_agent.settings import Settings, policy_of
-from ergo_runtime.checkpoints import Checkpoints
-from ergo_runtime.checkpoints.undo import undo
-from ergo_runtime.compaction import compact
+from ergo_agent.views.literal import Row
 from ergo_runtime.errors import InputError
 from ergo_runtime.providers.catalog import Catalog, split_model
 from ergo_runtime.providers.table import provider_of
-from ergo_runtime.resources.commands import visible_skills
 from ergo_runtime.resources.team import find_profile, resolve_team
 from ergo_runtime.sessions.manage import fork, rename
 from ergo_runtime.sessions.session import UNDER_WAY
 
-from ..commands.undo import report_lines
-from ..views.literal import Row
 from ..views.wording import one_line
 from .conversation import Conversation
 from .keys import KEYS
@@ -37,13 +32,6 @@ Action = Callable[["Chat", str], Awaitable[None]]
 Lister = Callable[[Conversation], dict[str, str]]
 
 _LISTED_SESSIONS = 15
-_MODES = {
-    "plan": "Only read",
-    "default": "Ask before any change",
-    "acceptEdits": "Edit files and run sandboxed commands unasked",
-    "propose": "Like acceptEdits, but keep a proposal in place of asking",
-    "bypassPermissions": "Never ask",
-}
 
 
 @dataclass(frozen=True)
@@ -69,18 +57,6 @@ def command(
         return run
 
     return register
-
-
-def own_prompts(talk: Conversation, *, untrusted: bool = False) -> dict[str, str]:
-    """The user's templates and skills, and extensions' commands, which the runtime expands."""
-    roots = [root for root in talk.host.roots if root.trusted or untrusted]
-    templates = (item for root in reversed(roots) for item in root.templates.usable.values())
-    found = {f"/{template.name}": template.description for template in templates}
-    if added := talk.runtime.extensions:
-        found |= {
-            c.name: getdoc(c.function) or f"From {c.extension}" for c in added.commands.values()
-        }
-    return found | {f"/skill:{skill.name}": skill.description for skill in visible_skills(roots)}
 
 
 def displaced_templates(talk: Conversation) -> dict[str, Command]:
@@ -139,13 +115,13 @@ async def _agent(chat: "Chat", name: str) -> None:
     return chat.say(f"The agent is now {talk.agent}.")
 
 
-@command("/mode", "Show or change what runs unasked", "[MODE]", lambda _: _MODES)
+@command("/mode", "Show or change what runs unasked", "[MODE]", lambda _: MODES)
 async def _mode(chat: "Chat", name: str) -> None:
     talk = chat.talk
     if name:
         talk.policy = replace(talk.policy, mode=policy_of([Settings(permission_mode=name)]).mode)
         return chat.say(f"The mode is now {talk.policy.mode}.")
-    _list(chat, _MODES, talk.policy.mode)
+    _list(chat, MODES, talk.policy.mode)
     for kind, rules in (("Allowed", talk.policy.allow), ("Denied", talk.policy.deny)):
         if rules:
             chat.say(f"{kind}: {', '.join(rules)}")
@@ -163,27 +139,19 @@ async def _plan(chat: "Chat", task: str) -> None:
 
 @command("/compact", "Replace the older messages with a summary", "[FOCUS]")
 async def _compact(chat: "Chat", instructions: str) -> None:
-    talk = chat.talk
-    session = _session(talk)
+    chat.talk.begun()
     chat.say("Compacting…", "dim")
-    before = (await compact(talk.runtime, session, instructions)).tokens_before
-    await talk.take_stock()
-    chat.say(f"The context went from {before:,} to {talk.tokens:,} tokens.")
+    chat.say(await chat.talk.compact(instructions))
 
 
 @command("/undo", "Put back the files that the last run changed", "[turn]", lambda _: {"turn": ""})
 async def _undo(chat: "Chat", scope: str) -> None:
-    talk = chat.talk
-    if scope.lower() not in ("", "turn", "run"):
-        raise InputError(f"/undo doesn't take '{scope}'.", "Type /undo, or /undo turn.")
-    checkpoints, turn = Checkpoints(talk.host.home.checkpoints), scope.lower() == "turn"
-    report = await undo(talk.store, checkpoints, _session(talk), scope="turn" if turn else "run")
-    chat.say("\n".join(report_lines(report)))
+    chat.say(await chat.talk.undo(scope))
 
 
 @command("/fork", "Go on in a copy of this session", "[ENTRY]")
 async def _fork(chat: "Chat", at: str) -> None:
-    talk, original = chat.talk, _session(chat.talk)
+    talk, original = chat.talk, chat.talk.begun()
     if at and not at.isdecimal():
         raise InputError(
             f"'{at}' is not an entry's number.", f"See `ergo sessions show {original}`."
@@ -225,7 +193,7 @@ async def _new(chat: "Chat", prompt: str) -> None:
 async def _name(chat: "Chat", name: str) -> None:
     if not name:
         raise InputError("/name needs a name.", "As in `/name login bug`.")
-    await rename(chat.talk.store, _session(chat.talk), name)
+    await rename(chat.talk.store, chat.talk.begun(), name)
     chat.say(f"This session is now called {one_line(name)}.")
 
 
@@ -241,12 +209,6 @@ async def _help(chat: "Chat", _: str) -> None:
 @command("/quit", "Leave the chat", at_once=True)
 async def _quit(chat: "Chat", _: str) -> None:
     chat.quit()
-
-
-def _session(talk: Conversation) -> str:
-    if not talk.session:
-        raise InputError("This session is still empty.", "Send a prompt first, or /resume one.")
-    return talk.session
 
 
 def _list(chat: "Chat", items: dict[str, str], current: str | None = None) -> None:

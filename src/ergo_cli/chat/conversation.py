@@ -1,160 +1,22 @@
-"""What the next prompt will run with, and what the session has used so far."""
+"""The chat's conversation, launched from its flags."""
 
-from collections.abc import Sequence
-from contextlib import suppress
-from pathlib import Path
-from typing import NamedTuple
-
-from msgspec.structs import replace
-
+from ergo_agent import conversation
 from ergo_agent.host import Host
-from ergo_agent.settings import Settings, budget_of, policy_of
-from ergo_runtime import events
-from ergo_runtime.compaction import context_use, context_window
-from ergo_runtime.errors import ErgoError
-from ergo_runtime.messages import AssistantMessage, Usage
-from ergo_runtime.permissions.gate import Gate
-from ergo_runtime.permissions.workspace import Workspace
-from ergo_runtime.resources.team import find_profile
-from ergo_runtime.run import Run
 from ergo_runtime.runtime import Runtime
-from ergo_runtime.sessions import entries
-from ergo_runtime.sessions.session import PLAN_TOOL, PROGRAM, Session
-from ergo_runtime.status import Outcome
-from ergo_runtime.tree import Approver
 
 from ..commands.options import RunOptions
 from ..launching import launch, saved_sessions
 
 
-class Bill(NamedTuple):
-    known: float = 0
-    unpriced: bool = False
-    """Whether the cost of some request is missing from it."""
-
-    def plus(self, request: AssistantMessage | entries.Spent) -> "Bill":
-        if request.model == PROGRAM:  # no model was asked
-            return self
-        return Bill(self.known + (request.cost or 0), self.unpriced or request.cost is None)
-
-
-class _Counted(NamedTuple):
-    """What a log came to, up to this byte."""
-
-    session: str | None = None
-    offset: int = 0
-    bill: Bill = Bill()
-
-
-class Conversation:
-    host: Host
-    runtime: Runtime
-    agent: str
-
+class Conversation(conversation.Conversation):
     def __init__(self, flags: RunOptions) -> None:
-        self.flags, self.store = flags, saved_sessions()
+        super().__init__(flags.settings, saved_sessions())
+        self.flags = flags
         self._root = flags.root and flags.root.absolute()  # a launch changes the current folder
-        self.session: str | None = None
-        self.model: str | None = None
-        self.planning = False
-        """Until a plan is accepted, however many prompts that takes."""
-        self.outcome = self.next_model = ""
-        """The status of the session's last run, and the entry agent's model for the next."""
-        self.tokens, self.window = 0, 0
-        self.bill, self._counted = Bill(), _Counted()
-        self.running_model = self.running_mode = ""
-        """Of the run that is going, which may be a recorded one or have fallen back."""
 
-    async def open(self, session: str | None) -> None:
-        """Take up a session's agent and model. The mode and rules of this chat stay."""
-        flags, earlier = self.flags, getattr(self, "runtime", None)
-        cwd = self.host.project.folder if earlier else flags.cwd
-        host, runtime, agent = await launch(
+    async def launch(self, session: str | None) -> tuple[Host, Runtime, str]:
+        flags = self.flags
+        cwd = self.host.project.folder if hasattr(self, "host") else flags.cwd
+        return await launch(
             flags.settings, flags.agent, self._root, cwd, trust=flags.trust, session=session
         )
-        find_profile(agent, host.roots)
-        past = Session(await self.store.read(session)) if session else None
-        remembered = Settings(model=past.spec.model if past and past.run_id else None)
-        layers = host.layers(flags.settings, remembered)
-        self.model = self.first_model = host.model(layers, agent)[0]
-        self.host, self.runtime, self.agent, self.session = host, runtime, agent, session
-        self.planning = bool(past and past.planning)
-        self._session_denials = past.spec.policy.deny if past and past.run_id else ()
-        private = [str(path.resolve()) for path in host.home.private]
-        self.workspace = Workspace(str(host.project.folder), private=private)
-        if earlier:
-            await earlier.aclose()
-        else:
-            self.policy = policy_of(layers)
-        await self.take_stock()
-
-    def start(self, text: str, files: Sequence[str | Path], approver: Approver) -> Run:
-        return self.runtime.start(
-            self.agent,
-            text,
-            model=self.model,
-            policy=self.policy,
-            plan=self.planning,
-            session=self.session,
-            attachments=files,
-            approver=approver,
-        )
-
-    def gate(self) -> Gate:
-        """With the deny rules that the next run will have."""
-        policy = replace(self.policy, deny=(*self.policy.deny, *self._session_denials))
-        return Gate(policy, self.workspace, find_profile(self.agent, self.host.roots)[1])
-
-    async def resume(self, approver: Approver) -> Run:
-        session = self.session or ""
-        self.running_mode = Session(await self.store.read(session)).spec.policy.mode
-        budget = budget_of([self.flags.settings])
-        return self.runtime.resume(session, budget=budget, approver=approver)
-
-    def note(self, event: events.Event) -> None:
-        match event:
-            case events.RunStarted() | events.RunResumed():
-                self.session = event.session_id
-            case events.ModelChanged():
-                self.running_model = event.model
-            case events.ApprovalDecided(rules=rules) if rules:
-                allow = tuple(dict.fromkeys((*self.policy.allow, *rules)))
-                self.policy = replace(self.policy, allow=allow)
-            case events.ToolStarted(thread=0, call=call) if call.name == PLAN_TOOL:
-                self.planning = False
-            case events.Replied(message=reply):
-                self.bill = self.bill.plus(reply)
-                if reply.usage and not event.thread:
-                    self.tokens = reply.usage.total
-
-    async def take_stock(self) -> None:
-        """From the log, which also has the summaries and the requests that broke off."""
-        self.running_model = self.running_mode = ""
-        self.window = 0
-        with suppress(ErgoError):  # the next prompt will say what is wrong
-            self.next_model = find_profile(self.agent, self.host.roots)[1].route(self.model) or ""
-            self.window = context_window(self.runtime, self.next_model) or 0
-        if self._counted.session != self.session:
-            self._counted, self.tokens, self.outcome = _Counted(self.session), 0, ""
-        self.bill = self._counted.bill
-        if self.session:
-            with suppress(ErgoError):
-                await self._catch_up(self.session)
-
-    async def _catch_up(self, session: str) -> None:
-        """After an ordinary run, only the entries that it added are read."""
-        added, offset = self.store.tail(session, self._counted.offset)
-        for entry in added:
-            spent = entry.message if isinstance(entry, entries.MessageAdded) else entry
-            if isinstance(spent, AssistantMessage | entries.Spent):
-                self.bill = self.bill.plus(spent)
-        self._counted = _Counted(session, offset, self.bill)
-        match added[-2:]:
-            case [
-                entries.MessageAdded(thread=0, message=AssistantMessage(usage=Usage() as usage)),
-                entries.StatusChanged(outcome=Outcome(status="completed")),
-            ] if usage.total > usage.output:  # some servers send zeros
-                self.outcome, self.tokens = "completed", usage.total
-            case [_, *_]:
-                self.outcome = Session(await self.store.read(session)).outcome.status
-                self.tokens = (await context_use(self.runtime, session))[0]

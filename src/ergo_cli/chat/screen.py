@@ -34,7 +34,8 @@ from prompt_toolkit.widgets import SearchToolbar
 from rich.console import Group, RenderableType
 from rich.segment import SegmentLines
 
-from ..views.literal import Row
+from ergo_agent.views.literal import Row
+
 from ..views.live import FRAME_SECONDS, console_on
 from ..views.scene import Scene
 from ..views.wording import one_line

@@ -2,8 +2,10 @@
 
 from prompt_toolkit.formatted_text import StyleAndTextTuples
 
+from ergo_agent.conversation import Bill
+
 from ..views.wording import money, one_line
-from .conversation import Bill, Conversation
+from .conversation import Conversation
 
 _NEARLY_FULL = 0.8
 

@@ -13,6 +13,9 @@ from ergo_agent.history import (
     open_proposals,
     recorded_spec,
 )
+from ergo_agent.views.forms import answer_from_words
+from ergo_agent.views.literal import as_text
+from ergo_agent.views.requests import proposal_rows, request_rows
 from ergo_runtime.budget import Budget
 from ergo_runtime.errors import InputError
 from ergo_runtime.events import Approval, Decision
@@ -24,9 +27,6 @@ from ergo_runtime.tree import Approver
 from ..following import follow, reserved_stdout
 from ..launching import relaunch, saved_sessions
 from ..output import JsonOption, note, say, say_json
-from ..views.forms import answer_from_words
-from ..views.literal import as_text
-from ..views.requests import proposal_rows, request_rows
 from . import options
 
 IdArgument = Annotated[str, typer.Argument(metavar="ID", help="From `ergo approvals`.")]

@@ -3,12 +3,9 @@
 from collections.abc import Iterable
 from typing import Any, Protocol
 
-from ergo_runtime.errors import InputError
-from ergo_runtime.events import Approval, Decision, Question
-
-from .forms import Field, fields_of
-from .literal import Row, fitted, literal
-from .requests import (
+from ergo_agent.views.forms import Field, fields_of
+from ergo_agent.views.literal import Row, fitted, literal
+from ergo_agent.views.requests import (
     choice_text,
     free_answer,
     heading,
@@ -17,6 +14,8 @@ from .requests import (
     question_rows,
     request_rows,
 )
+from ergo_runtime.errors import InputError
+from ergo_runtime.events import Approval, Decision, Question
 
 
 class Dialog(Protocol):

@@ -6,8 +6,9 @@ import sys
 from collections.abc import Iterable
 from contextlib import suppress
 
+from ergo_agent.views.literal import Row, as_text
+
 from ..output import note
-from .literal import Row, as_text
 
 _QUIET_SECONDS = 0.1
 

@@ -65,7 +65,7 @@ class PlainView:
         pass
 
     def _line(self, event: events.Event, text: str) -> None:
-        from .requests import chain
+        from ergo_agent.views.requests import chain
 
         note(f"[{chain(event.agents)}] {text}")
 

@@ -9,6 +9,8 @@ from rich.segment import Segment, SegmentLines
 from rich.style import Style
 from rich.text import Text
 
+from ergo_agent.views.literal import Row, fitted
+from ergo_agent.views.requests import diff_rows
 from ergo_runtime import events
 from ergo_runtime.messages import ToolCall
 from ergo_runtime.sessions.session import PLAN_TOOL
@@ -16,9 +18,7 @@ from ergo_runtime.text import excerpt, printable
 
 from . import wording
 from .agent_tree import AgentTree
-from .literal import Row, fitted
 from .markdown_stream import MarkdownStream, render
-from .requests import diff_rows
 
 _DIFF_LINES = 60
 _OUTPUT_LINES = 4

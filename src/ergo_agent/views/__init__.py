@@ -1,0 +1,1 @@
+"""Putting runs and requests into words, for every front end."""
