@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO, Protocol
 
+from ergo_agent.views import wording
+from ergo_agent.views.steps import Steps
 from ergo_runtime.events import Approval, Decision, Event, Result
 from ergo_runtime.run import Run
 from ergo_runtime.runtime import Runtime
@@ -16,9 +18,7 @@ from ergo_runtime.status import EXIT_CODES
 from ergo_runtime.tree import Approver
 
 from .output import note
-from .views import wording
 from .views.plain import JsonView, PlainView
-from .views.steps import Steps
 
 _PATIENCE = 1.0
 """Seconds after which a second signal stops waiting for the run to end."""

@@ -14,6 +14,7 @@ from ergo_agent.conversation import MODES, own_prompts
 from ergo_agent.history import SessionSummary, find_session, list_sessions
 from ergo_agent.settings import Settings, policy_of
 from ergo_agent.views.literal import Row
+from ergo_agent.views.wording import one_line
 from ergo_runtime.errors import InputError
 from ergo_runtime.providers.catalog import Catalog, split_model
 from ergo_runtime.providers.table import provider_of
@@ -21,7 +22,6 @@ from ergo_runtime.resources.team import find_profile, resolve_team
 from ergo_runtime.sessions.manage import fork, rename
 from ergo_runtime.sessions.session import UNDER_WAY
 
-from ..views.wording import one_line
 from .conversation import Conversation
 from .keys import KEYS
 

@@ -5,7 +5,8 @@ from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Mappin
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 
-from ..views.wording import one_line
+from ergo_agent.views.wording import one_line
+
 from .mentions import BEING_TYPED, FileIndex, mention_of
 
 Choices = Callable[[str], Mapping[str, str]]

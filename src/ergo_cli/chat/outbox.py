@@ -4,12 +4,12 @@ import asyncio
 from contextlib import suppress
 from dataclasses import dataclass
 
+from ergo_agent.views.wording import one_line
 from ergo_runtime.errors import ErgoError
 from ergo_runtime.run import Run
 from ergo_runtime.sessions.store import Store
 
 from ..output import note
-from ..views.wording import one_line
 
 _SHOWN = 4
 

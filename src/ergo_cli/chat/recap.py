@@ -6,12 +6,12 @@ It comes from the log, since the model's copy has summaries and notes in the use
 from rich.text import Text
 
 from ergo_agent.branches import prompt_of
+from ergo_agent.views import wording
 from ergo_runtime.messages import AssistantMessage, ToolCall, ToolResult
 from ergo_runtime.sessions import entries
 from ergo_runtime.sessions.store import Log
 from ergo_runtime.text import excerpt
 
-from ..views import wording
 from ..views.scene import Scene
 
 _MESSAGES = 20

@@ -35,10 +35,10 @@ from rich.console import Group, RenderableType
 from rich.segment import SegmentLines
 
 from ergo_agent.views.literal import Row
+from ergo_agent.views.wording import one_line
 
 from ..views.live import FRAME_SECONDS, console_on
 from ..views.scene import Scene
-from ..views.wording import one_line
 from .keys import bindings
 from .terminal import Strays, Terminal
 

@@ -3,8 +3,8 @@
 from prompt_toolkit.formatted_text import StyleAndTextTuples
 
 from ergo_agent.conversation import Bill
+from ergo_agent.views.wording import money, one_line
 
-from ..views.wording import money, one_line
 from .conversation import Conversation
 
 _NEARLY_FULL = 0.8

@@ -8,6 +8,7 @@ import typer
 from ergo_agent.collection import mirror_notice, open_root
 from ergo_agent.graphs import read_graphs
 from ergo_agent.host import Host
+from ergo_agent.views.wording import one_line
 from ergo_runtime.errors import InputError
 from ergo_runtime.resources.profile import Profile
 from ergo_runtime.resources.root import Root
@@ -15,7 +16,6 @@ from ergo_runtime.resources.team import find_profile, resolve_team, visible_prof
 
 from ..output import JsonOption, note, say, say_json
 from ..tree_view import delegation_lines, mermaid
-from ..views.wording import one_line
 from .describe_graphs import graph_rows, names_a_graph, show_graph
 from .options import RootOption
 

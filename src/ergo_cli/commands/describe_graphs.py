@@ -4,12 +4,12 @@ from collections.abc import Sequence, Set
 from typing import TYPE_CHECKING
 
 from ergo_agent.graphs import graph_paths, is_graph_path, read_graphs
+from ergo_agent.views.wording import one_line
 from ergo_runtime.errors import InputError
 from ergo_runtime.resources.profile import name_key
 from ergo_runtime.resources.root import Root
 
 from ..output import note, say, say_json
-from ..views.wording import one_line
 
 if TYPE_CHECKING:
     from ergo_runtime.patterns.graph import Graph

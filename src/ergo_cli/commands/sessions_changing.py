@@ -9,6 +9,7 @@ import typer
 from ergo_agent.home import Home
 from ergo_agent.session_index import summaries, summary_of
 from ergo_agent.settings import Settings
+from ergo_agent.views import wording
 from ergo_runtime.errors import InputError, SessionBusy
 from ergo_runtime.events import Compacted
 from ergo_runtime.sessions import inbox, manage
@@ -17,7 +18,7 @@ from ergo_runtime.sessions.session import UNDER_WAY, Session
 
 from ..launching import launch, relaunch, saved_sessions
 from ..output import JsonOption, note, say, say_json
-from ..views import session_text, wording
+from ..views import session_text
 from .options import TrustOption
 from .sessions_options import (
     AtOption,

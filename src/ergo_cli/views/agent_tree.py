@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 from rich.spinner import Spinner
 from rich.text import Text
 
+from ergo_agent.views import wording
 from ergo_runtime import events
-
-from . import wording
 
 
 @dataclass

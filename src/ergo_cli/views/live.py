@@ -8,10 +8,10 @@ from rich.console import Console, Group
 from rich.live import Live
 from rich.segment import SegmentLines
 
+from ergo_agent.views import wording
 from ergo_agent.views.literal import Row
 from ergo_runtime import events
 
-from . import wording
 from .asking import decide
 from .line_dialog import LineDialog
 from .plain import Answers

@@ -6,12 +6,12 @@ from typing import BinaryIO
 
 import msgspec
 
+from ergo_agent.views import wording
 from ergo_runtime import events
 from ergo_runtime.messages import AssistantMessage, ToolCall
 from ergo_runtime.text import printable
 
 from ..output import note
-from . import wording
 
 
 class PlainView:

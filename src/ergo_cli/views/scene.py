@@ -9,6 +9,7 @@ from rich.segment import Segment, SegmentLines
 from rich.style import Style
 from rich.text import Text
 
+from ergo_agent.views import wording
 from ergo_agent.views.literal import Row, fitted
 from ergo_agent.views.requests import diff_rows
 from ergo_runtime import events
@@ -16,7 +17,6 @@ from ergo_runtime.messages import ToolCall
 from ergo_runtime.sessions.session import PLAN_TOOL
 from ergo_runtime.text import excerpt, printable
 
-from . import wording
 from .agent_tree import AgentTree
 from .markdown_stream import MarkdownStream, render
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 
 from ergo_agent.branches import Branch
 from ergo_agent.session_index import SessionSummary
+from ergo_agent.views.wording import one_line
 from ergo_runtime.text import excerpt
 
 from ..exporting.transcript import Item, body, file_label
-from .wording import one_line
 
 _LINES, _CHARACTERS, _DEEPEST = 6, 600, 12
 
