@@ -43,6 +43,7 @@ COMMANDS = {
     "undo": ("undo", "Steer"),
     "sessions": ("sessions", "Steer"),
     "mcp": ("mcp", "Connect"),
+    "acp": ("acp", "Connect"),
 }
 
 
