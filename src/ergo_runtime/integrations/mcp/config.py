@@ -28,8 +28,10 @@ class OAuthConfig:
     client_secret: str | None = field(default=None, repr=False)
     scopes: Sequence[str] = ()
     redirect_port: int | None = None
-    folder: str | None = None
-    """Where its tokens are kept."""
+    redirect_url: str | None = None
+    """On loopback, for a client that was registered with this very address."""
+    issuer: str | None = None
+    client_metadata_url: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -48,6 +50,8 @@ class ServerConfig:
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     bearer_token: str | None = field(default=None, repr=False)
     oauth: OAuthConfig | None = None
+    token_folder: str | None = None
+    """Where its OAuth sign-in is kept, should it ask for one."""
     timeout: float = 120
     """Seconds that a request may go without an answer or progress."""
     startup_timeout: float = 30
