@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
+from .agent import Agent
 from .errors import ProviderError
 from .events import AttemptFailed, Notice, TextDelta, ThinkingDelta
 from .messages import AssistantMessage, Usage
@@ -13,7 +14,7 @@ from .providers.model import Model, Request
 from .providers.retry import giving_up, wait_before_retry
 from .sessions.entries import ModelChanged, Spent
 from .tokens import Gauge, message_tokens, size_tokens
-from .tree import Agent, Tree
+from .tree import Tree
 
 if TYPE_CHECKING:
     from .extensions import Activity

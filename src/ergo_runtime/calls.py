@@ -4,11 +4,13 @@ import asyncio
 from functools import partial
 from typing import Any
 
+from .agent import Agent
 from .concurrency import in_thread, together
 from .consent import Settled, Withheld, pass_gate, request_ahead
 from .errors import ToolError, did_you_mean
 from .events import Notice
 from .messages import AssistantMessage, Text, ToolCall, ToolResult
+from .offering import only_reads
 from .permissions.gate import Verdict
 from .permissions.workspace import Workspace
 from .sessions import entries
@@ -17,7 +19,7 @@ from .step_context import context_for
 from .text import excerpt
 from .tools.builtin import BUILTIN_NAMES
 from .tools.contract import Reply, Tool
-from .tree import Aborted, Agent, Paused
+from .tree import Aborted, Paused
 
 MAX_RESULT_CHARACTERS = 400_000
 
@@ -84,7 +86,7 @@ def _may_overlap(agent: Agent, step: Step) -> bool:
     places = map(
         agent.member.delegates.get, [job.agent for job in jobs] or [step.arguments["agent"]]
     )
-    return all(place is not None and agent.tree.only_reads(place) for place in places)
+    return all(place is not None and only_reads(agent.tree, place) for place in places)
 
 
 async def _settle(step: Step) -> bool:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from msgspec.structs import replace
 
 from .errors import InputError
+from .offering import start_warnings
 from .resources.code_root import CodeRoot
 from .resources.commands import visible_skills
 from .resources.profile import Profile
@@ -15,7 +16,6 @@ from .resources.team import Member, Resolver, Team, find_profile
 from .sessions.entries import Opening
 from .text import json_value
 from .tools.contract import Tool
-from .tree import start_warnings
 
 if TYPE_CHECKING:
     from .programs import Program
@@ -52,12 +52,19 @@ class Casting:
 
     def program(self, program: "Program", prompt: str) -> tuple[Cast, Opening]:
         """Its entry is a stand-in that has the program's one tool, and its agents as delegates."""
+        if program.needs_prompt and not prompt.strip():
+            raise InputError("The prompt is empty.", f"Give {program.name} its input.")
         opening = self._opening(program, prompt)
         own = CodeRoot(agent for agent in program.agents if isinstance(agent, Profile))
         roots = list(dict.fromkeys([own, *filter(None, [program.root]), *self._roots]))
         resolver = Resolver(roots, freeze=False)
         names = [agent if isinstance(agent, str) else agent.name for agent in program.agents]
-        found = [find_profile(name, roots) for name in names]
+        found = []
+        for name in names:
+            try:
+                found.append(find_profile(name, roots))
+            except InputError as fault:
+                raise program.blame(name, fault) from None
         delegates = {profile.name: resolver.add(home, profile) for home, profile in found}
         tools = () if opening.builtin else (opening.tool,)
         lead = Profile(name=program.name or opening.tool, role="main", instructions="", tools=tools)

@@ -12,7 +12,7 @@ from typing import Any, NoReturn, TypeVar
 from msgspec.json import encode
 
 from .concurrency import in_thread
-from .errors import Declined, ToolError
+from .errors import Declined, ToolError, Unanswered
 from .events import Notice, Question
 from .permissions.gate import Verdict
 from .sessions import entries
@@ -56,7 +56,10 @@ async def pass_gate(step: Step) -> Verdict:
         fate = "Revise the plan." if _is_plan(step) else _fate(step)
         raise Withheld(f"Denied by the user. {fate} {slot.decision.reason}".rstrip())
     if verdict.target != request.target:
-        raise Withheld(f"The path now leads to another file than the one approved. {_fate(step)}")
+        change = "The path now leads to another file"
+        if step.tool.origin:
+            change = "The tool's name now stands for another server"
+        raise Withheld(f"{change} than the one approved. {_fate(step)}")
     if verdict.action == "deny":
         raise Withheld(f"Denied: {verdict.reason}. {_fate(step)}")
     if step.agent.tree.journal.session.applying and not slot.started:
@@ -92,8 +95,11 @@ async def request_ahead(steps: list[Step]) -> None:
         foreseeable = foreseeable and bool(step.tool.writes or step.tool.concurrent)
 
 
-async def put_question(step: Step, question: Question) -> Any:
-    """A call that is started again finds the answers in the log, if it asks the same."""
+async def put_question(step: Step, question: Question, *, live: bool = False) -> Any:
+    """A call that is started again finds the answers in the log, if it asks the same.
+
+    One that may have had an effect asks `live`: it gets `Unanswered` where the run would pause.
+    """
     slot, journal = step.slot, step.agent.tree.journal
     if not (step.tool.asks and slot.started):
         fix = "Ask before the tool has any effect, and declare that with @tool(asks=True)."
@@ -106,18 +112,26 @@ async def put_question(step: Step, question: Question) -> Any:
     def answers() -> list[entries.ApprovalDecided]:
         return [answer for earlier, answer in slot.answers if _identity(earlier) == asked]
 
+    async def withdraw(request: entries.ApprovalRequested) -> None:
+        gone = entries.ApprovalDecided(slot.call.id, request.seq, False, in_call=True)
+        await journal.record(step.agent.thread, gone)
+        await journal.sync()
+
     if number == len(answers()):
         request = entries.ApprovalRequested(
-            slot.call.id, slot.started.tier, "it has a question", question=question
+            slot.call.id, slot.started.tier, "it has a question", question=question, live=live
         )
         await journal.record(step.agent.thread, request)
         try:
             await _await_decision(step, request, in_call=True)
+        except Paused:
+            if not live:
+                raise
+            await withdraw(request)
+            raise Unanswered("Nobody was there to answer.") from None
         except asyncio.CancelledError:
             if slot.request and not step.agent.tree.cancelled.is_set():  # the tool's own timeout
-                gone = entries.ApprovalDecided(slot.call.id, request.seq, False, in_call=True)
-                await journal.record(step.agent.thread, gone)
-                await journal.sync()
+                await withdraw(request)
             raise
         await journal.sync()  # from here on the call may have its effect
     if not (answer := answers()[number]).approved:

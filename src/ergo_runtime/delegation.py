@@ -4,17 +4,19 @@ from collections.abc import Coroutine, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
+from .agent import Agent
 from .concurrency import together
 from .errors import InputError, ToolError
 from .loop import run_agent
 from .messages import Text, UserMessage
+from .offering import missing_tools
 from .resources.profile import MAY_DELEGATE_TO, Profile, name_key
 from .sessions.entries import AgentFinished, AgentStarted
 from .sessions.thread import OpenCall, Thread
 from .status import Outcome
 from .text import well_formed
 from .tools.context import Task
-from .tree import Agent, Paused, missing_tools
+from .tree import Paused
 
 T = TypeVar("T")
 
@@ -68,7 +70,8 @@ async def _child(caller: Agent, slot: OpenCall, task: Task) -> Thread:
                 _check(caller, task.agent),
                 UserMessage([Text(well_formed(task.text))]),
                 task.shape.schema if task.shape else None,
-                task.tools if caller.opening and caller.opening.builtin else (),
+                task.tools,
+                task.seat,
             )
             await caller.tree.journal.record(caller.thread, started)
     child = (slot.children or {})[task.key]
@@ -91,7 +94,7 @@ def _check(caller: Agent, name: str) -> int:
     target = tree.spec.team.members[place].profile
     if not caller.opening:  # a program's agents are entries that its author chose
         _check_limits(caller, target)
-    if fault := missing_tools(target, tree.host_tools):
+    if fault := missing_tools(target, tree.host_tools, tree.source()):
         raise fault
     tree.router.check(target)  # raises for a route that can't be used
     return place

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from .errors import InputError, did_you_mean
+from .offering import missing_tools
 from .permissions.policy import Policy
 from .permissions.rules import parse_rule, relative_to
 from .permissions.workspace import Workspace
@@ -22,12 +23,15 @@ from .sessions.journal import Journal
 from .text import well_formed
 from .tools.builtin import BUILTIN_NAMES
 from .tools.contract import Tool
-from .tree import Approver, Tree, missing_tools
+from .tools.source import ToolSource, is_sourced
+from .tree import Approver, Tree
 
 if TYPE_CHECKING:
     from .binding import Resolve
     from .checkpoints import Checkpoints
     from .extensions_hosting import Extensions
+    from .integrations.acp.config import ExternalAgent
+    from .patterns.graph.sharing import Memory
     from .starting import StartOptions
 
 
@@ -40,10 +44,14 @@ class Equipment:
     policy: Policy
     approver: Approver | None
     deps: Any
+    memory: "Memory | None"
     env: Mapping[str, str]
     private: Sequence[str]
     checkpoints: "Checkpoints | None"
     extensions: "Extensions | None"
+    external_agents: Mapping[str, "ExternalAgent"]
+    """By the paths of their profiles."""
+    source: ToolSource | None = None
 
     def with_own_denials(self, policy: Policy) -> Policy:
         deny = tuple(dict.fromkeys((*policy.deny, *self.policy.deny)))
@@ -51,10 +59,22 @@ class Equipment:
 
     def check_rules(self, policy: Policy, *, near_misses_only: bool = False) -> None:
         """Raise for a rule that names none of this runtime's tools, and so would do nothing."""
-        names = [*BUILTIN_NAMES, *self.tools]
+        names, external = [*BUILTIN_NAMES, *self.tools], []
+        if self.external_agents:
+            from .integrations.acp.config import rule_names
+
+            external = [name for path in self.external_agents for name in rule_names(path)]
         for rule in map(parse_rule, (*policy.allow, *policy.deny)):
-            if any(map(rule.names, names)):
+            if any(map(rule.names, (*names, *external))):
                 continue
+            if is_sourced(rule.tool):
+                known = "*" in rule.tool.removesuffix("__*") or (
+                    self.source and self.source.knows(rule.tool)
+                )
+                if known or near_misses_only:
+                    continue
+                cause = f"The rule '{rule.text}' names no MCP server that is set up."
+                raise InputError(cause, "See `ergo mcp list`.")
             meant = next(
                 (name for name in our_tools(rule.tool) if name in BUILTIN_NAMES), rule.tool
             )
@@ -98,17 +118,24 @@ class Equipment:
                 cause = f"The run began with the extension '{name}', and can't go on without it."
                 fix = "Give it to the runtime, or name it in settings (a project's need trust)."
                 raise InputError(cause, fix, code="missing-extension")
+        if spec.own_memory and self.memory is None:
+            cause = "The run began with its host's shared memory, and can't go on without it."
+            raise InputError(cause, "Resume it on a Runtime(memory=...).")
         self.check_rules(spec.policy, near_misses_only=True)  # others may be for another host
         for member in spec.team.members:
+            if member.profile.external and member.profile.path not in self.external_agents:
+                cause = f"The run has the external agent '{member.profile.name}', which isn't set up."
+                fix = "Give it to the runtime, or name it in settings (a project's need trust)."
+                raise InputError(cause, fix, code="missing-agent")
             if member.profile.region is not None or member.profile.bound_model is not None:
                 router.check(member.profile)  # the host's own mistake, which no model can mend
         entry = spec.team.members[spec.team.entry]
-        if fault := missing_tools(entry.profile, self.tools):
+        if fault := missing_tools(entry.profile, self.tools, self.source):
             raise fault
         if not spec.opening:
             return router.check(entry.profile)
         for member in map(spec.team.members.__getitem__, entry.delegates.values()):
-            if fault := missing_tools(member.profile, self.tools):
+            if fault := missing_tools(member.profile, self.tools, self.source):
                 raise fault
             router.check(member.profile)
         return None
@@ -132,13 +159,16 @@ class Equipment:
             host_tools=self.tools,
             router=router,
             env=self.env,
-            secrets=self.catalog.secrets,
+            source=lambda: self.source,
+            keys=self.catalog.secrets,
             approver=options.get("approver") or self.approver,
             deps=self._deps(options.get("deps")),
+            memory=self.memory if spec.own_memory else None,
             cancelled=cancelled,
             budget=journal.session.budget,
             checkpoints=self.checkpoints,
             extensions=self.extensions,
+            external_agents=self.external_agents,
             request_slots=asyncio.Semaphore(spec.options.max_requests),
         )
 

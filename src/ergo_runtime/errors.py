@@ -42,6 +42,10 @@ class Declined(ToolError):
     """The user would not answer a tool's question."""
 
 
+class Unanswered(Declined):
+    """Nobody was attached, and the question could not wait."""
+
+
 class StoreError(ErgoError):
     """The session log can't be read or written."""
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
+from .agent import Agent
 from .errors import ProviderError
 from .extensions import Call, Conversation, Output, Scope
 from .extensions_hosting import Hook, consult
@@ -12,7 +13,6 @@ from .providers.model import Request
 from .step import Step
 from .text import json_value
 from .tools.contract import Reply
-from .tree import Agent
 
 
 def scope_of(agent: Agent) -> Scope:

@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from typing import Any
 
+from .agent import Agent
 from .errors import Throttled
 from .events import Notice
 from .extensions import Activity
@@ -20,7 +21,7 @@ from .status import Outcome
 from .step import Step, explain
 from .text import json_text
 from .tools.contract import Reply
-from .tree import Agent, Paused
+from .tree import Paused
 
 
 async def watched_agent(agent: Agent, work: Callable[[Agent], Awaitable[Outcome]]) -> Outcome:

@@ -2,17 +2,19 @@
 
 import os
 
+from .agent import Agent
 from .calls import settle_calls
 from .compaction import reply_with_room
 from .errors import ProviderError, Throttled
 from .messages import AssistantMessage, Text, ToolCall, UserMessage
 from .sessions.entries import MessageAdded
 from .sessions.inbox import deliver
+from .sessions.session import PROGRAM
 from .sessions.thread import Thread
 from .shapes import Misfit, Shape
 from .status import Outcome
 from .tokens import message_tokens
-from .tree import Agent, Paused, Tree
+from .tree import Paused, Tree
 
 WARN_AT_REPEATS = 3
 STOP_AT_REPEATS = 6
@@ -34,11 +36,20 @@ async def run_agent(tree: Tree, thread: Thread, shape: Shape | None) -> Outcome:
 
 async def _work(agent: Agent) -> Outcome:
     tree, thread = agent.tree, agent.thread
+    if agent.needs_equipping and (cause := await agent.equip()):
+        if not (thread.turns or thread.calls or tree.journal.session.applying):
+            return Outcome("failed", error=cause, code="missing-tools")
+        tree.halt = Outcome("stopped", error=cause, code="missing-tools")  # its work is kept
+        raise Paused
     if agent.opening:
         from .programs import run_opening
 
         return await run_opening(agent, agent.opening)
     while True:
+        if agent.member.profile.external and not _has_answered(thread):
+            if failure := await _take_turn(agent):
+                return failure
+            continue
         if thread.calls:
             await settle_calls(agent)
             continue
@@ -55,16 +66,18 @@ async def _work(agent: Agent) -> Outcome:
             return Outcome("stopped", thread.last_words, limit)
         if thread.repeats == WARN_AT_REPEATS and not isinstance(last, UserMessage):
             await tree.journal.record(thread, MessageAdded(UserMessage([Text(_REPEAT_WARNING)])))
-        try:
-            await _take_turn(agent)
-        except Throttled as error:
-            tree.halt = Outcome("stopped", error=str(error), retry_at=error.retry_at)
-            raise Paused from None
-        except ProviderError as error:
-            return Outcome("failed", thread.last_words, str(error), code=error.code or None)
+        if agent.needs_equipping:
+            await agent.equip()
+        if failure := await _take_turn(agent):
+            return failure
 
 
-async def _take_turn(agent: Agent) -> None:
+def _has_answered(thread: Thread) -> bool:
+    return isinstance(last := thread.messages[-1], AssistantMessage) and last.model != PROGRAM
+
+
+async def _take_turn(agent: Agent) -> Outcome | None:
+    """Gives the failure, if it fails."""
     tree = agent.tree
     turns = tree.budget.turns
     if turns and tree.journal.session.meter.turns + tree.turns_under_way >= turns:
@@ -73,11 +86,22 @@ async def _take_turn(agent: Agent) -> None:
         raise late
     tree.turns_under_way += 1
     try:
+        if agent.member.profile.external:
+            from .integrations.acp import take_turn
+
+            await take_turn(agent)
+            return None
         reply = _with_own_ids(await reply_with_room(agent), agent.thread)
         estimate = 0 if reply.usage else agent.gauge.tokens() + message_tokens(reply)
         await tree.journal.record(agent.thread, MessageAdded(reply, estimate=estimate))
+    except Throttled as error:
+        tree.halt = Outcome("stopped", error=str(error), retry_at=error.retry_at)
+        raise Paused from None
+    except ProviderError as error:
+        return Outcome("failed", agent.thread.last_words, str(error), code=error.code or None)
     finally:
         tree.turns_under_way -= 1
+    return None
 
 
 def _conclusion(reply: AssistantMessage, thread: Thread) -> Outcome:

@@ -7,16 +7,20 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
+from weakref import WeakValueDictionary
 
-from .calls import settle_calls
-from .messages import AssistantMessage, Text, ToolCall, ToolResult
+from .agent import Agent
+from .calls import MAX_RESULT_CHARACTERS, settle_calls
+from .errors import InputError
+from .messages import AssistantMessage, FrozenRecord, Text, ToolCall, ToolResult
 from .resources.profile import Profile
 from .resources.root import Root
 from .sessions import entries
 from .sessions.session import PROGRAM, Offer
-from .shapes import Misfit
+from .shapes import Misfit, Shape, shape_of
 from .status import Outcome
-from .tree import Agent
+from .text import json_value
+from .tools.contract import Reply
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,8 @@ class Program:
         arguments: For its other parameters, as JSON values.
         name: What heads the chain of agents, if not the tool's name.
         root: Where its agents' names resolve first.
+        needs_prompt: Whether an empty prompt is a mistake.
+        blame: Adds its place in the procedure to the fault of the agent with this name.
     """
 
     tool: Callable[..., Any] | str
@@ -36,6 +42,8 @@ class Program:
     arguments: Mapping[str, Any] = field(default_factory=dict)
     name: str = ""
     root: Root | None = None
+    needs_prompt: bool = False
+    blame: Callable[[str, InputError], InputError] = lambda _, fault: fault
 
     def as_program(self) -> "Program":
         return self
@@ -45,6 +53,43 @@ class Procedure(Protocol):
     """A program, or what stands for one, such as a graph."""
 
     def as_program(self) -> Program: ...
+
+
+_SHAPES: WeakValueDictionary[str, Shape] = WeakValueDictionary()
+_PROCESS = os.urandom(8).hex()
+
+
+class Output(FrozenRecord, frozen=True, dict=True):
+    """A shape among a program's arguments.
+
+    A type's own validators hold in the process that gave it. In another, its schema stands in.
+    """
+
+    schema: dict[str, Any]
+    token: str = ""
+
+    @classmethod
+    def of(cls, output: Any) -> "Output | None":
+        if (shape := shape_of(output)) is None:
+            return None
+        made = cls(json_value(shape.schema), f"{_PROCESS}-{os.urandom(8).hex()}")
+        _SHAPES[made.token] = vars(made)["kept"] = shape
+        return made
+
+    def shape(self) -> Shape:
+        return _SHAPES.get(self.token) or Shape(self.schema)
+
+
+def answer(text: str) -> Reply:
+    """A program's answer, which stays whole however long it is."""
+    return Reply(
+        [Text(text)], details={"text": text} if len(text) > MAX_RESULT_CHARACTERS else None
+    )
+
+
+def failure(cause: str, code: str, text: str = "") -> Reply:
+    """Fails the run with this `error_code`, and with the text that there is to show for it."""
+    return Reply([Text(cause)], is_error=True, details={"code": code, "text": text})
 
 
 async def run_opening(agent: Agent, opening: entries.Opening) -> Outcome:
@@ -60,8 +105,8 @@ async def run_opening(agent: Agent, opening: entries.Opening) -> Outcome:
     result = next(m for m in reversed(thread.messages) if isinstance(m, ToolResult))
     outcome = _outcome(agent, result)
     if outcome.status == "completed" and thread.turns == 1:
-        answer = AssistantMessage([Text(outcome.text or "Done.")], model=PROGRAM)
-        await journal.record(thread, entries.MessageAdded(answer))
+        said = AssistantMessage([Text(outcome.text or "Done.")], model=PROGRAM)
+        await journal.record(thread, entries.MessageAdded(said))
     return outcome
 
 
@@ -79,12 +124,12 @@ async def _approve(agent: Agent, offer: Offer) -> None:
 
 
 def _outcome(agent: Agent, result: ToolResult) -> Outcome:
-    """A failure's details may hold a `code`, and the `text` that there is to show for it."""
+    details = result.details or {}
     if result.is_error:
-        details = result.details or {}
         return Outcome("failed", details.get("text", ""), result.text, code=details.get("code"))
+    text = details.get("text", result.text)
     try:
-        return Outcome("completed", agent.shape.read(result.text) if agent.shape else result.text)
+        return Outcome("completed", agent.shape.read(text) if agent.shape else text)
     except Misfit as fault:
         cause = f"The result doesn't fit its schema: {fault}."
-        return Outcome("failed", result.text, cause, code="invalid-output")
+        return Outcome("failed", text, cause, code="invalid-output")

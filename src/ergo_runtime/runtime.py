@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, cast, overload
 from weakref import WeakValueDictionary
 
 from .advance import advance
+from .agent import Agent
 from .budget import Budget
 from .casting import Casting
 from .equipment import Equipment, tools_by_name
@@ -31,15 +32,17 @@ from .sessions.opening import answers_to, begin_run, open_journal, reopen_run
 from .sessions.store import MemoryStore, Store
 from .shapes import Shape, shape_of
 from .starting import Defaults, Entry, Place, StartOptions, first_message
-from .tree import Agent, Approver
+from .tree import Approver
 
 if TYPE_CHECKING:
     from typing_extensions import TypeForm
 
     from .binding import Resolve
     from .extensions import Extension
+    from .integrations.acp.config import ExternalAgent
     from .integrations.mcp.config import ServerConfig
     from .integrations.mcp.servers import Servers
+    from .patterns.graph.sharing import Memory
 
 T = TypeVar("T")
 
@@ -50,8 +53,10 @@ class Runtime:
     Args:
         roots: Of two agents with one name, the earlier root's is used.
         agents: Further agents, defined in code. They outrank the roots'.
+        external_agents: Programs that speak ACP, by name. Each is a `meta` agent.
         default_agent: The one that a run with no agent starts.
         deps: Anything, for tools to find as `context.deps`.
+        memory: Storage for what the agents of a graph share, in place of the run's log.
         tools: Functions marked with `@tool`, for the profiles that name them.
         extensions: Trusted code that adds tools, providers, commands and hooks.
         mcp_servers: By name, for the profiles that name them. See also `runtime.mcp`.
@@ -74,11 +79,13 @@ class Runtime:
         self,
         *roots: Place | Root,
         agents: Iterable[Profile] = (),
+        external_agents: Mapping[str, "ExternalAgent"] | None = None,
         default_agent: str | None = None,
         tools: Iterable[Callable[..., Any]] = (),
         extensions: Iterable["Extension"] = (),
         mcp_servers: Mapping[str, "ServerConfig"] | None = None,
         deps: Any = None,
+        memory: "Memory | None" = None,
         model: str | Model | None = None,
         resolve: "Resolve | None" = None,
         base_url: str | None = None,
@@ -99,7 +106,12 @@ class Runtime:
         origin: Mapping[str, str] | None = None,
     ) -> None:
         self.roots = [root if isinstance(root, Root) else Root(root) for root in roots]
-        trusted = tuple(os.path.realpath(root.path) for root in self.roots if root.trusted)
+        on_disk = [root for root in self.roots if root.trusted and not isinstance(root, CodeRoot)]
+        trusted = tuple(os.path.realpath(root.path) for root in on_disk)
+        if external_agents:
+            from .integrations.acp.config import ExternalRoot
+
+            self.roots.insert(0, ExternalRoot(external_agents))
         if agents := list(agents):
             self.roots.insert(0, CodeRoot(agents))
         self.store = MemoryStore() if store is None else store
@@ -121,6 +133,7 @@ class Runtime:
             self._new_catalog = partial(self.extensions.catalog, self._new_catalog)
         self._equipment = Equipment(
             extensions=self.extensions,
+            external_agents={k: v for r in self.roots if r.trusted for k, v in r.external.items()},
             tools=tools_by_name(tools),
             catalog=self._new_catalog(),
             own_model=None if isinstance(model, str) else model,
@@ -128,6 +141,7 @@ class Runtime:
             policy=policy or Policy(),
             approver=approver,
             deps=deps,
+            memory=memory,
             env=env,
             private=[os.path.realpath(folder) for folder in folders],
             checkpoints=self.checkpoints,
@@ -147,18 +161,17 @@ class Runtime:
         )
         self._runs: set[Run] = set()
         self._applying: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        self._mcp: Servers | None = None
         for name, config in (mcp_servers or {}).items():
             self.mcp.add(name, config)
 
     @property
     def mcp(self) -> "Servers":
         """Its MCP servers: to add or remove one, and for their status, prompts and resources."""
-        if self._mcp is None:
+        if self._equipment.source is None:
             from .integrations.mcp.servers import Servers
 
-            self._mcp = Servers({})
-        return self._mcp
+            self._equipment.source = Servers(self._defaults.cwd, self._equipment.env)
+        return cast("Servers", self._equipment.source)
 
     async def __aenter__(self) -> Self:
         return self
@@ -172,6 +185,8 @@ class Runtime:
             run.cancel()
         if self._runs:
             await asyncio.wait([run.task for run in self._runs])
+        if self._equipment.source:
+            await self._equipment.source.aclose()
         await self._equipment.catalog.aclose()
 
     @overload
@@ -324,6 +339,8 @@ class Runtime:
         own = copy(self)
         own._equipment, own._runs = copy(self._equipment), set()
         own._equipment.catalog, own._applying = self._new_catalog(), WeakValueDictionary()
+        if source := self._equipment.source:
+            own._equipment.source = source.unconnected()
 
         async def main() -> T:
             async with own:

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
+from .agent import Agent
 from .errors import ErgoError
 from .sessions.thread import OpenCall
 from .tools.context import ToolContext
 from .tools.contract import Tool
-from .tree import Agent
 
 
 @dataclass(slots=True)

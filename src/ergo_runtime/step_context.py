@@ -5,6 +5,7 @@ import json
 from collections import ChainMap
 from functools import partial
 
+from .asking import ask_model
 from .events import ToolProgress
 from .sessions.entries import Noted
 from .sessions.store import MemoryStore
@@ -55,9 +56,13 @@ def context_for(step: Step, *, confined: bool = False) -> ToolContext | None:
         cleanup=tree.cleanup,
         delegate=partial(delegate, agent, step.slot),
         put_question=partial(put_question, step),
+        ask_model=partial(ask_model, agent),
         deps=tree.deps,
         note=note,
         notes=tree.journal.session.notes,
+        memory=tree.memory,
+        seat=thread.start.seat if thread.start else None,
+        parallel=tree.spec.options.parallel_tools,
         todos=thread.todos,
         confined=confined,
         may_save=tree.spec.policy.mode != "propose" or type(tree.journal.store) is not MemoryStore,

@@ -9,11 +9,11 @@ import pytest
 
 from ergo_cli.capabilities import compare
 from ergo_runtime import Policy
+from ergo_runtime.offering import offered_tools
 from ergo_runtime.permissions.gate import Gate
 from ergo_runtime.permissions.workspace import Workspace
 from ergo_runtime.resources.root import Root
 from ergo_runtime.resources.team import resolve_team
-from ergo_runtime.tree import offered_tools
 
 from .test_package import write
 

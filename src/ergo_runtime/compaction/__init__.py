@@ -6,10 +6,10 @@ This file is the check before each request. The rest is imported when there is w
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from ..agent import Agent
 from ..asking import ask_model
 from ..errors import ProviderError
 from ..messages import AssistantMessage
-from ..tree import Agent
 from .window import TOO_LARGE, USABLE, learn_from_cut, learn_from_refusal, window_of
 
 if TYPE_CHECKING:

@@ -3,10 +3,10 @@
 from typing import TYPE_CHECKING
 
 from .. import events
+from ..agent import Agent
 from ..errors import InputError
 from ..messages import AssistantMessage, Message, Text, UserMessage
 from ..sessions import entries
-from ..tree import Agent
 from .past import NOT_ORDERS, quoted, read_past
 from .room import Layout, rewrite
 from .summary import summarise, summary_tokens

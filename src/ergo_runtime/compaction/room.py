@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 from .. import events
+from ..agent import Agent
 from ..errors import ProviderError, Throttled
 from ..messages import AssistantMessage, Image, Text, ToolResult, UserMessage
 from ..providers.model import Window
 from ..sessions.entries import Compacted, ContextEdited, Spent
 from ..tokens import fixed_tokens, message_tokens, shortened
-from ..tree import Agent
 from .past import read_past
 from .summary import summarise, summary_tokens
 from .window import USABLE, window_of

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
+from ..agent import Agent
 from ..asking import ask_model, model_names
 from ..errors import ProviderError
 from ..messages import AssistantMessage, Message, Text, ToolCall, ToolResult, UserMessage, text_of
 from ..providers.model import Request
 from ..text import json_text
 from ..tokens import Gauge, shortened, text_tokens
-from ..tree import Agent
 from .window import TOO_LARGE, USABLE, learn_from_cut, learn_from_refusal
 
 SYSTEM = """\

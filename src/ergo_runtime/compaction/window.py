@@ -2,12 +2,12 @@
 
 import re
 
+from ..agent import Agent
 from ..asking import model_names
 from ..errors import ProviderError
 from ..messages import AssistantMessage
 from ..providers.model import Window
 from ..tokens import Gauge, fixed_tokens
-from ..tree import Agent
 
 USABLE = 0.75
 """The rest of the window is for the answer, and for the error of an estimate."""

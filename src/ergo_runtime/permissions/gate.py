@@ -32,7 +32,7 @@ class Verdict(NamedTuple):
     tier: Tier
     reason: str
     target: str | None = None
-    """The resolved path that the call reads or writes."""
+    """The resolved path that the call reads or writes, or else the tool's `origin`."""
     confined: bool = False
     """The built-in `bash` must run the call in the sandbox, after a snapshot."""
     needs: Sequence["Need"] = ()
@@ -112,7 +112,8 @@ class Gate:
         else:
             paths = _paths_in(tool, arguments)
             asked = [p for p in paths if self._judge(tool, p, lambda _: False).action == "ask"]
-            offers = [self._rules.offer_for(tool, path) for path in asked] if paths else [tool.name]
+            whole = f"{tool.name}({tool.origin})" if tool.origin else tool.name
+            offers = [self._rules.offer_for(tool, path) for path in asked] if paths else [whole]
         rules = tuple(dict.fromkeys(filter(None, offers)))
         try:
             policy = Policy(self._mode, (*self._policy.allow, *rules), self._policy.deny)
@@ -127,7 +128,7 @@ class Gate:
         """By the tool's tier and one of its paths. The patterns for commands are left out."""
         tier, reason = tool.tier, _REASONS[tool.tier]
         paths = () if given is None else self._rules.names(given)
-        target = paths[0] if paths else None
+        target = paths[0] if paths else tool.origin
         risk = self._rules.risk(tool, paths) if paths else ""
         if target and risk and (tool.writes or not is_own_output(target)):
             raised: Tier = "irreversible" if tool.writes else "external"
@@ -211,4 +212,4 @@ def _paths_in(tool: Tool, arguments: Mapping[str, Any]) -> list[str]:
 
 
 def _is_ours(tool: Tool) -> bool:
-    return tool.name == "bash" and tool is builtin("bash")
+    return tool.name == "bash" and tool.signature is builtin("bash").signature

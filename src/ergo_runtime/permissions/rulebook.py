@@ -73,7 +73,7 @@ class Rulebook:
         return ""
 
     def _denies(self, rule: Rule, tool: Tool, paths: tuple[str, ...]) -> bool:
-        if rule.names(tool.name):
+        if any(map(rule.names, (tool.name, *tool.aliases, *tool.likenesses))):
             if tool.runs and rule.pattern:
                 return False
         # A file that may not be read may not be changed either: the diff would show it.
@@ -98,13 +98,15 @@ class Rulebook:
     def _allows(self, rule: Rule, tool: Tool, paths: tuple[str, ...]) -> bool:
         # `read` and `write` also speak for the other file tools, but for none that does more.
         if not (
-            rule.names(tool.name)
+            any(map(rule.names, (tool.name, *tool.aliases)))
             or (rule.tool == "read" and tool.reads and tool.tier == "read_only")
             or (rule.tool == "write" and tool.writes and tool.tier == "reversible")
         ):
             return False
         if rule.pattern is None:
             return not (paths and self.risk(tool, paths))
+        if tool.origin:
+            return rule.pattern == tool.origin
         if tool.runs or not self._fits(rule.pattern, paths):
             return False
         # A wildcard never sweeps in a secret or configuration: the rule has to spell it out.

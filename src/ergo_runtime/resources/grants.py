@@ -4,6 +4,7 @@ from fnmatch import fnmatchcase
 
 from ..errors import InputError
 from ..permissions.rules import parse_rule, split_rules
+from .aliases import server_tool
 
 WHOLE = "*"
 
@@ -88,5 +89,6 @@ def _overlap(granted: str, denied: str) -> bool:
         return True
     if not (granted.startswith("mcp") and denied.startswith("mcp")):
         return False
-    one, other = (f"mcp__{n[4:]}__*" if n.startswith("mcp:") else n for n in (granted, denied))
+    names = (server_tool(name) or name for name in (granted, denied))
+    one, other = (f"mcp__{n[4:]}__*" if n.startswith("mcp:") else n for n in names)
     return fnmatchcase(one, other) or fnmatchcase(other, one)

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from msgspec import field
 
 from ..budget import Budget
-from ..events import Question
+from ..events import Question, Report
 from ..messages import FrozenRecord, Image, Message, Record, Text, Usage, UserMessage
 from ..options import Options
 from ..permissions.policy import Policy, Tier
@@ -68,6 +68,8 @@ class RunSpec(FrozenRecord, frozen=True, kw_only=True):
     skills: tuple[Skill, ...] = ()
     output_schema: dict[str, Any] | None = None
     opening: Opening | None = None
+    own_memory: bool = False
+    """The host keeps what a program's agents share."""
     cache_key: str = ""
     origin: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it)
     """The host's own notes on where the roots and the tools came from."""
@@ -173,6 +175,15 @@ class ModelChanged(EntryBase, tag="model_change"):
     reason: str
 
 
+class Seat(FrozenRecord, frozen=True):
+    """An agent's place on a message bus. Code gives it, so no model can send as another."""
+
+    name: str
+    table: tuple[str, ...]
+    outbox: str
+    """The kind of note that holds what it sends."""
+
+
 class AgentStarted(EntryBase, tag="agent_started"):
     """Written in the caller's thread."""
 
@@ -183,6 +194,7 @@ class AgentStarted(EntryBase, tag="agent_started"):
     output_schema: dict[str, Any] | None = None
     tools: tuple[str, ...] = ()
     """The runtime's own, which a graph gives its nodes."""
+    seat: Seat | None = None
 
 
 class AgentFinished(EntryBase, tag="agent_finished"):
@@ -221,6 +233,8 @@ class ApprovalRequested(EntryBase, tag="approval_requested"):
     rules: tuple[str, ...] = ()
     question: Question | None = None
     """Set if the call has started and asks this, having had no effect yet."""
+    live: bool = False
+    """The call may have had an effect after all, so the question can't wait out a pause."""
 
 
 class Proposed(EntryBase, tag="proposed"):
@@ -239,6 +253,30 @@ class Noted(EntryBase, tag="note"):
 
     kind: str
     data: Any
+
+
+class Reported(EntryBase, tag="reported"):
+    report: Report
+
+
+class Linked(EntryBase, tag="linked"):
+    """The external agent's own session behind this thread. Comes before and after each prompt."""
+
+    agent: str
+    """The path of its profile."""
+    session: str
+    root: str
+    owner: str
+    """Our session's id, so that a copy doesn't share the agent's."""
+    run: str = ""
+    """The run in which a prompt is still unanswered."""
+    asked: int = 0
+    """The entry after which the work on that prompt begins."""
+    told: int = 0
+    """The agent's session has the conversation up to this entry."""
+    tokens: Usage | None = None
+    cost: float = 0
+    """Like `tokens`, as the agent has reported it for its whole session."""
 
 
 class ApprovalDecided(EntryBase, tag="approval_decided"):
@@ -274,6 +312,8 @@ KnownEntry = (
     | ApprovalDecided
     | Proposed
     | Noted
+    | Reported
+    | Linked
 )
 
 

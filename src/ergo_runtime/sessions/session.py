@@ -102,7 +102,7 @@ class Session:
                 slot = thread.calls[entry.call_id]
                 slot.request, slot.decision = entry, None
                 if entry.question:
-                    slot.suspended = True
+                    slot.suspended = not entry.live
                 else:
                     slot.approved_files = entry.seen
                 return events.ApprovalRequested(*source, self.approval(thread, slot, entry))
@@ -126,6 +126,14 @@ class Session:
                 return events.ModelChanged(*source, entry.unavailable, entry.model, entry.reason)
             case entries.Proposed():
                 return events.Proposed(*source, self._offer(entry, thread))
+            case entries.Reported(report=report):
+                if isinstance(report, events.OwnCall):
+                    thread.own_calls[report.id] = report
+                elif isinstance(report, events.Commands):
+                    thread.commands = report.commands
+                return events.Reported(*source, report)
+            case entries.Linked():
+                thread.link = entry
             case entries.Noted():
                 self.notes.setdefault(entry.kind, []).append(entry.data)
             case entries.Spent():
@@ -235,7 +243,7 @@ class Session:
         self.meter.clock = entry.timestamp  # the wait for a human was not work
         if slot.request and slot.request.question:
             slot.answers += ((slot.request.question, entry),)
-            slot.request, slot.suspended = None, not entry.in_call
+            slot.request, slot.suspended = None, slot.suspended and not entry.in_call
         else:
             slot.decision = entry
             self.allowed += entry.rules
@@ -278,6 +286,7 @@ class Session:
     def _end_branch(self, summary: str = "") -> None:
         self.main.close_calls()
         self.threads, self.proposals = {0: self.main}, {}
+        self.main.link = None  # the agent's own session has gone further
         if self.outcome.status in UNDER_WAY:
             self.outcome = Outcome("cancelled", self.main.last_words)
         if summary:

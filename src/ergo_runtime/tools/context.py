@@ -3,19 +3,23 @@
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar, overload
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar, overload
 
 from ..errors import Declined, RunFailed
 from ..events import Question
-from ..messages import Message
+from ..messages import AssistantMessage, Message
 from ..permissions.workspace import Workspace
+from ..providers.model import Request
 from ..shapes import Misfit, Shape, shape_of
 from ..status import Outcome
-from ..text import json_text, well_formed
+from ..text import json_text, json_value, well_formed
 
 if TYPE_CHECKING:
     from typing_extensions import TypeForm
     from typing_extensions import TypeVar as TypeVarWithDefault
+
+    from ..patterns.graph.sharing import Memory
+    from ..sessions.entries import Seat
 
     Deps = TypeVarWithDefault("Deps", default=Any)
 else:
@@ -24,6 +28,11 @@ T = TypeVar("T")
 
 MAX_ANSWERS = 10
 """To one question. An approver that is code may never learn."""
+
+
+class Asking(Protocol):
+    async def __call__(self, question: Question, *, live: bool = False) -> Any:
+        """`live` is for a call that may have had an effect: it is declined, and never paused."""
 
 
 class Task(NamedTuple):
@@ -35,7 +44,8 @@ class Task(NamedTuple):
     text: str
     shape: Shape | None = None
     tools: tuple[str, ...] = ()
-    """Further tools of the runtime's own. Only a graph can give these."""
+    """Further tools of the runtime's own. Only a graph or a `Table` gives these."""
+    seat: "Seat | None" = None
 
 
 @dataclass(slots=True)
@@ -66,14 +76,22 @@ class ToolContext(Generic[Deps]):
     """Unwound when the run ends or pauses."""
     delegate: Callable[[Sequence[Task]], Awaitable[list[tuple[str, Outcome]]]]
     """Runs the tasks at once. Gives each child's log reference and outcome."""
-    put_question: Callable[[Question], Awaitable[Any]]
+    put_question: Asking
     """Gives a human's answer, or raises `Declined`. With nobody attached, the run pauses."""
+    ask_model: Callable[[Request, int], Awaitable[AssistantMessage]]
+    """The caller's model, on the run's budget. It hangs up after that many characters."""
     deps: Deps
     """What the host gave the runtime or the run."""
     note: Callable[[str, Any], Awaitable[None]]
     """Keeps JSON data of some kind in the log."""
     notes: Mapping[str, Sequence[Any]]
     """What any call in this run has noted, by kind, the oldest first."""
+    memory: "Memory | None" = None
+    """The host's storage for shared memory, if it has one."""
+    seat: "Seat | None" = None
+    """The caller's place on a message bus."""
+    parallel: bool = True
+    """Whether the run lets work overlap."""
     todos: Sequence[Mapping[str, Any]] = ()
     """The caller's checklist."""
     confined: bool = False
@@ -129,16 +147,39 @@ class ToolContext(Generic[Deps]):
         After a pause or a crash, a step that has finished answers from the log. Steps are told
         apart by the order of these calls or, where that order may vary, by their `key`.
         """
+        return self.answer(Task(self.step_key(key), agent, task, shape_of(output)))
+
+    def once(
+        self, work: Callable[[], Awaitable[Any]], *, key: str = ""
+    ) -> Coroutine[Any, Any, Any]:
+        """A step of plain code, such as a draw of lots. Its JSON result is kept for a replay."""
+        kind = f"once:{self.idempotency_key.rpartition(':')[2]}:{self.step_key(key)!r}"
+
+        async def step() -> Any:
+            if kind not in self.notes:
+                await self.note(kind, await work())
+            return json_value(self.notes[kind][0])
+
+        return step()
+
+    def step_key(self, key: str = "") -> int | str:
         self._steps += not key
-        return self._answer(Task(key or self._steps, agent, task, shape_of(output)))
+        return key or self._steps
 
     async def together(self, *steps: Coroutine[Any, Any, T]) -> list[T]:
         """Their results, in order. Unlike `asyncio.gather`, it lets the rest go on at a pause."""
         from ..delegation import side_by_side
 
-        return await side_by_side(steps)
+        if self.parallel:
+            return await side_by_side(steps)
+        try:
+            return [await step for step in steps]
+        finally:
+            for step in steps:
+                step.close()
 
-    async def _answer(self, task: Task) -> Any:
+    async def answer(self, task: Task) -> Any:
+        """`run`, for a task that is ready made."""
         ((_, outcome),) = await self.delegate([task])
         if outcome.status != "completed":
             cause = f"{task.agent} did not finish ({outcome.status}): {outcome.error}"

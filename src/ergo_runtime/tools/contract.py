@@ -95,6 +95,13 @@ def tool(function: Any = None, /, **declaration: Any) -> Any:
 class Tool:
     """A declared function, ready to be offered and called."""
 
+    aliases: tuple[str, ...] = ()
+    """Further names by which a rule or a profile can mean it."""
+    likenesses: tuple[str, ...] = ()
+    """Names that may mean it or another tool, and so count only for denying."""
+    origin: str | None = None
+    """Marks what stands behind it, if its name could pass to something else."""
+
     def __init__(
         self,
         function: Callable[..., Any],
@@ -143,8 +150,12 @@ class Tool:
 
     def inert(self) -> "Tool":
         """A copy that can be offered, validated and previewed, but holds nothing to run."""
+        return self.done_by(_nothing_to_run)
+
+    def done_by(self, function: Callable[..., Any]) -> "Tool":
+        """A copy that the gate judges alike. The function takes all the same parameters."""
         copied = copy(self)
-        copied._function, copied._is_async = _nothing_to_run, False
+        copied._function, copied._is_async = function, inspect.iscoroutinefunction(function)
         return copied
 
     async def call(self, arguments: dict[str, Any], context: "ToolContext | None") -> Reply:
@@ -182,5 +193,5 @@ class Tool:
         return await value if inspect.isawaitable(value) else value
 
 
-def _nothing_to_run(**_: object) -> None:
+def _nothing_to_run(*_: object, **__: object) -> None:
     raise ToolError("This run can only propose that call.")

@@ -51,14 +51,14 @@ class Child:
         argv: Sequence[str],
         cwd: str,
         env: Mapping[str, str],
-        feed: bytes,
+        feed: bytes | int,
         merge: bool,
         watched: bool,
         is_sandbox: bool,
     ) -> None:
         self.status: int | None = None
         """The exit code, or minus the signal that ended it."""
-        self._errors = b""
+        self._errors = self._last_errors = b""
         self._loop = asyncio.get_running_loop()
         self._stirred = asyncio.Event()
         self._lingered = False
@@ -68,7 +68,9 @@ class Child:
             if self._watchdog:
                 on_failure.callback(self._watchdog.dismiss)
             source = subprocess.DEVNULL
-            if feed:
+            if isinstance(feed, int):
+                source = feed
+            elif feed:
                 from tempfile import TemporaryFile
 
                 file = stack.enter_context(TemporaryFile())
@@ -104,6 +106,13 @@ class Child:
             self._collect_errors(descriptor)
         return self._errors.decode(errors="replace").strip()
 
+    @property
+    def last_errors(self) -> str:
+        """The last lines of that. None is cut, which could hide a secret from its filter."""
+        if not self.errors or len(self._last_errors) < _MAX_ERROR_BYTES:
+            return self.errors
+        return self._last_errors.partition(b"\n")[2].decode(errors="replace").strip()
+
     async def chunks(self) -> AsyncIterator[bytes]:
         """Its output, until it has exited."""
         while not self._lingered and (self.status is None or self._output in self._pipes):
@@ -135,7 +144,9 @@ class Child:
         return b""
 
     def _collect_errors(self, descriptor: int) -> None:
-        self._errors = (self._errors + self._take(descriptor))[:_MAX_ERROR_BYTES]
+        chunk = self._take(descriptor)
+        self._errors = (self._errors + chunk)[:_MAX_ERROR_BYTES]
+        self._last_errors = (self._last_errors + chunk)[-_MAX_ERROR_BYTES:]
 
     def _close(self, descriptor: int) -> None:
         self._loop.remove_reader(descriptor)
@@ -185,7 +196,7 @@ async def running(
     cwd: str,
     env: Mapping[str, str],
     *,
-    feed: bytes = b"",
+    feed: bytes | int = b"",
     merge_errors: bool = False,
     outlive_until: AsyncExitStack | None = None,
     is_sandbox: bool = False,
@@ -193,7 +204,7 @@ async def running(
     """Start a process. If the block is left before it has exited, its whole tree is ended.
 
     Args:
-        feed: Its standard input.
+        feed: Its standard input, or a descriptor for that.
         outlive_until: For a program that may leave children behind. They end when this unwinds,
             or when this process is killed.
         is_sandbox: For a program that confines others. They all end with the block.

@@ -11,10 +11,11 @@ from .listings import PromptInfo, ResourceInfo, ServerStatus, ToolInfo
 class Servers:
     """An unknown name raises `InputError`, and a server that fails raises `ToolError`."""
 
-    def __init__(self, configs: Mapping[str, ServerConfig]) -> None:
+    def __init__(self, cwd, env) -> None:
         self.configs: dict[str, ServerConfig] = {}
-        for name, config in configs.items():
-            self.add(name, config)
+        self.secrets = []
+
+    async def aclose(self): ...
 
     def add(self, name: str, config: ServerConfig) -> None:
         """It connects when it is first needed. Agents that may use it get it at their next turn."""
