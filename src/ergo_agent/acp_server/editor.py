@@ -17,7 +17,7 @@ class Editor:
     has_forms: bool
     has_notices: bool
 
-    def update(self, kind: str, **fields: Any) -> None:
+    def update(self, kind: str, /, **fields: Any) -> None:
         params = {"sessionId": self.session, "update": {"sessionUpdate": kind, **fields}}
         self.wire.post({"jsonrpc": "2.0", "method": "session/update", "params": params})
 
