@@ -27,7 +27,7 @@ _PATTERN_TOOLS = {
     "graph": "..patterns.graph.running",
     "memory": "..patterns.graph.sharing",
     "send_message": "..patterns.graph.sharing",
-    "pair": "..patterns.pairing",
+    "pair": "..patterns.pair_rounds",
 }
 
 
