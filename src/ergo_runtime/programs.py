@@ -6,6 +6,7 @@ It is a call like any other, so the log, the gate, pauses and crash recovery are
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any, Protocol
 from weakref import WeakValueDictionary
 
@@ -17,6 +18,7 @@ from .resources.profile import Profile
 from .resources.root import Root
 from .sessions import entries
 from .sessions.session import PROGRAM, Offer
+from .sessions.thread import Thread
 from .shapes import Misfit, Shape, shape_of
 from .status import Outcome
 from .text import json_value
@@ -95,7 +97,7 @@ def failure(cause: str, code: str, text: str = "") -> Reply:
 async def run_opening(agent: Agent, opening: entries.Opening) -> Outcome:
     """Make the call, and answer with its result. Each step is skipped if the log has it."""
     thread, journal = agent.thread, agent.tree.journal
-    if not thread.turns:
+    if not _replies(thread):
         call = ToolCall(opening.tool, opening.arguments, f"call_{os.urandom(12).hex()}")
         await journal.record(thread, entries.MessageAdded(AssistantMessage([call], model=PROGRAM)))
     if thread.calls:
@@ -104,10 +106,16 @@ async def run_opening(agent: Agent, opening: entries.Opening) -> Outcome:
         await settle_calls(agent)
     result = next(m for m in reversed(thread.messages) if isinstance(m, ToolResult))
     outcome = _outcome(agent, result)
-    if outcome.status == "completed" and thread.turns == 1:
+    if outcome.status == "completed" and _replies(thread) == 1:
         said = AssistantMessage([Text(outcome.text or "Done.")], model=PROGRAM)
         await journal.record(thread, entries.MessageAdded(said))
     return outcome
+
+
+def _replies(thread: Thread) -> int:
+    """In this run. `turns` won't do: it starts afresh when a run that a limit stopped goes on."""
+    since = takewhile(lambda message: message is not thread.asked[0], reversed(thread.messages))
+    return sum(isinstance(message, AssistantMessage) for message in since)
 
 
 async def _approve(agent: Agent, offer: Offer) -> None:
