@@ -14,7 +14,7 @@ from ergo_runtime.checkpoints import Checkpoints
 from ergo_runtime.checkpoints.undo import undo
 from ergo_runtime.compaction import compact, context_use, context_window
 from ergo_runtime.errors import ErgoError, InputError
-from ergo_runtime.messages import AssistantMessage, Usage
+from ergo_runtime.messages import AssistantMessage, Image, Usage
 from ergo_runtime.permissions.gate import Gate
 from ergo_runtime.permissions.workspace import Workspace
 from ergo_runtime.resources.commands import visible_skills
@@ -73,6 +73,10 @@ class Conversation(ABC):
         self.outcome = self.next_model = ""
         """The status of the session's last run, and the entry agent's model for the next."""
         self.tokens, self.window = 0, 0
+        self.external = False
+        self.external_commands: dict[str, str] = {}
+        self._commands: dict[str, dict[str, str]] = {}
+        """Those that each external agent has last reported."""
         self.bill, self._counted = Bill(), _Counted()
         self.running_model = self.running_mode = ""
         """Of the run that is going, which may be a recorded one or have fallen back."""
@@ -87,11 +91,13 @@ class Conversation(ABC):
         host, runtime, agent = await self.launch(session)
         find_profile(agent, host.roots)
         past = Session(await self.store.read(session)) if session else None
-        remembered = Settings(model=past.spec.model if past and past.run_id else None)
+        remembered = Settings(model=past.spec.model or None if past and past.run_id else None)
         layers = host.layers(self.settings, remembered)
         self.model = self.first_model = host.model(layers, agent)[0]
         self.host, self.runtime, self.agent, self.session = host, runtime, agent, session
         self.planning = bool(past and past.planning)
+        if past and past.main.commands:
+            self._commands[past.main.name] = past.main.commands
         self._session_denials = past.spec.policy.deny if past and past.run_id else ()
         private = [str(path.resolve()) for path in host.home.private]
         self.workspace = Workspace(str(host.project.folder), private=private)
@@ -101,7 +107,14 @@ class Conversation(ABC):
             self.policy = policy_of(layers)
         await self.take_stock()
 
-    def start(self, text: str, files: Sequence[str | Path], approver: Approver) -> Run:
+    def start(
+        self,
+        text: str,
+        files: Sequence[str | Path | Image],
+        approver: Approver,
+        *,
+        literal: bool = False,
+    ) -> Run:
         return self.runtime.start(
             self.agent,
             text,
@@ -110,6 +123,7 @@ class Conversation(ABC):
             plan=self.planning,
             session=self.session,
             attachments=files,
+            literal=literal,
             approver=approver,
         )
 
@@ -155,6 +169,8 @@ class Conversation(ABC):
                 self.policy = replace(self.policy, allow=allow)
             case events.ToolStarted(thread=0, call=call) if call.name == PLAN_TOOL:
                 self.planning = False
+            case events.Reported(report=events.Commands(commands=commands)):
+                self._commands[event.agents[-1]] = commands
             case events.Replied(message=reply):
                 self.bill = self.bill.plus(reply)
                 if reply.usage and not event.thread:
@@ -165,8 +181,12 @@ class Conversation(ABC):
         self.running_model = self.running_mode = ""
         self.window = 0
         with suppress(ErgoError):  # the next prompt will say what is wrong
-            self.next_model = find_profile(self.agent, self.host.roots)[1].route(self.model) or ""
-            self.window = context_window(self.runtime, self.next_model) or 0
+            profile = find_profile(self.agent, self.host.roots)[1]
+            self.external, self.next_model = bool(profile.external), "its own model"
+            self.external_commands = self._commands.get(profile.name, {})
+            if not self.external:
+                self.next_model = profile.route(self.model) or ""
+                self.window = context_window(self.runtime, self.next_model) or 0
         if self._counted.session != self.session:
             self._counted, self.tokens, self.outcome = _Counted(self.session), 0, ""
         self.bill = self._counted.bill
@@ -190,11 +210,13 @@ class Conversation(ABC):
                 self.outcome, self.tokens = "completed", usage.total
             case [_, *_]:
                 self.outcome = Session(await self.store.read(session)).outcome.status
-                self.tokens = (await context_use(self.runtime, session))[0]
+                self.tokens = 0 if self.external else (await context_use(self.runtime, session))[0]
 
 
 def own_prompts(talk: Conversation, *, untrusted: bool = False) -> dict[str, str]:
     """The user's templates and skills, and extensions' commands, which the runtime expands."""
+    if talk.external:  # it gets a prompt as it is typed
+        return {f"/{name}": text for name, text in talk.external_commands.items()}
     roots = [root for root in talk.host.roots if root.trusted or untrusted]
     templates = (item for root in reversed(roots) for item in root.templates.usable.values())
     found = {f"/{template.name}": template.description for template in templates}

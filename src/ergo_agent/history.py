@@ -105,7 +105,7 @@ async def open_host(
 def _remembered(spec: RunSpec) -> Settings:
     """What was denied carries over. What was allowed does not."""
     return Settings(
-        model=spec.model,
+        model=spec.model or None,
         base_url=spec.base_url,
         fallbacks=spec.fallbacks,
         deny=spec.policy.deny,

@@ -31,6 +31,7 @@ class Settings(msgspec.Struct, rename="camel", kw_only=True):
     deny: str | Sequence[str] = ()
     pass_env: str | Sequence[str] = ()
     extensions: str | Sequence[str] = ()
+    external_agents: dict[str, Any] = {}
     parallel_tools: bool | None = None
     retry: bool | None = None
     retries: int | None = None

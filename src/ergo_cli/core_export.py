@@ -12,6 +12,7 @@ from .staging import staged
 
 _DISTRIBUTION = "ergo-agent"
 _CORE_EXTRAS = {
+    "acp": "agent-client-protocol",
     "bedrock": "botocore",
     "otel": "opentelemetry-api",
     "prices": "genai-prices",

@@ -70,7 +70,7 @@ async def launch_graph(
         note(f"warning: The agents beside this graph need --root {folder.parent}")
     agents = [profile for _, profile in graph.find_agents(host.roots)]
     # A model has to be chosen unless every node's agent names its own.
-    routed = all(profile.route(None) for profile in agents)
+    routed = all(profile.external or profile.route(None) for profile in agents)
     return host, _runtime(host, flags, remembered, agents[0] if routed else None), graph
 
 
@@ -88,7 +88,7 @@ async def relaunch(session: str, *, trust: bool) -> Runtime:
     """For going on with a recorded run."""
     spec = await recorded_spec(saved_sessions(), session)
     host = Host(spec.cwd, trust=trust)
-    if "tools" in spec.origin:  # the profiles are in the log, but the Python is not
+    if spec.origin.keys() & {"tools", "mcp"}:  # the log has the profiles, but not these
         require_trust(host, spec)
     _enter(host)
     return host.runtime()

@@ -27,12 +27,21 @@ if TYPE_CHECKING:
     from .extensions import Ask as Ask
     from .extensions import Deny as Deny
     from .extensions import Extension as Extension
+    from .integrations.acp.config import ExternalAgent as ExternalAgent
     from .messages import AssistantMessage as AssistantMessage
     from .messages import Text as Text
     from .messages import ToolCall as ToolCall
     from .messages import Usage as Usage
     from .options import Options as Options
     from .patterns.asking import ask as ask
+    from .patterns.graph.definition import Graph as Graph
+    from .patterns.graph.definition import Node as Node
+    from .patterns.graph.loading import load_graph as load_graph
+    from .patterns.graph.sharing import Memory as Memory
+    from .patterns.graph.sharing import Table as Table
+    from .patterns.pairing import NoAgreement as NoAgreement
+    from .patterns.pairing import Pair as Pair
+    from .patterns.pairing import pair as pair
     from .permissions.policy import Policy as Policy
     from .programs import Program as Program
     from .providers.config import ModelConfig as ModelConfig
@@ -62,12 +71,18 @@ _HOMES = {
     "ErgoError": "errors",
     "Event": "events",
     "Extension": "extensions",
+    "ExternalAgent": "integrations.acp.config",
     "FileStore": "sessions.file_store",
+    "Graph": "patterns.graph.definition",
     "InputError": "errors",
+    "Memory": "patterns.graph.sharing",
     "MemoryStore": "sessions.store",
     "Model": "providers.model",
     "ModelConfig": "providers.config",
+    "NoAgreement": "patterns.pairing",
+    "Node": "patterns.graph.definition",
     "Options": "options",
+    "Pair": "patterns.pairing",
     "Policy": "permissions.policy",
     "Preview": "tools.contract",
     "Profile": "resources.profile",
@@ -84,6 +99,7 @@ _HOMES = {
     "SessionBusy": "errors",
     "Store": "sessions.store",
     "StoreError": "errors",
+    "Table": "patterns.graph.sharing",
     "Text": "messages",
     "Throttled": "errors",
     "ToolCall": "messages",
@@ -91,6 +107,8 @@ _HOMES = {
     "ToolError": "errors",
     "Usage": "messages",
     "ask": "patterns.asking",
+    "load_graph": "patterns.graph.loading",
+    "pair": "patterns.pairing",
     "tool": "tools.contract",
 }
 

@@ -24,7 +24,7 @@ _SIGNATURES = {
 }
 
 
-def attach(item: str | os.PathLike[str] | Image | File, model: Model) -> Part:
+def attach(item: str | os.PathLike[str] | Image | File, model: Model | None) -> Part:
     """Raises `InputError` for what can't be read, or what this model can't take."""
     path = None if isinstance(item, Image | File) else Path(item)
     image_limit = getattr(model, "max_image_bytes", MAX_IMAGE_BYTES)

@@ -74,6 +74,39 @@ class Decision(Struct, frozen=True):
     """To a question, as JSON values."""
 
 
+class OwnCall(Struct, frozen=True, tag="tool_call"):
+    """A call that an external agent makes in its own process, where no gate sees it."""
+
+    id: str
+    title: str
+    kind: str
+    status: str
+    """`pending`, `in_progress`, `completed` or `failed`."""
+    input: str = ""
+    output: str = ""
+
+
+class PlanStep(Struct, frozen=True):
+    text: str
+    status: str
+    """`pending`, `in_progress` or `completed`."""
+    priority: str
+    """`high`, `medium` or `low`."""
+
+
+class Plan(Struct, frozen=True, tag="plan"):
+    steps: list[PlanStep]
+
+
+class Commands(Struct, frozen=True, tag="commands"):
+    """An external agent's slash commands, each with its description."""
+
+    commands: dict[str, str]
+
+
+Report = OwnCall | Plan | Commands
+
+
 class _Event(Struct, rename="camel"):
     run_id: str
     agents: tuple[str, ...]
@@ -196,6 +229,13 @@ class Proposed(_Event, tag="proposed"):
     proposal: Proposal
 
 
+class Reported(_Event, tag="reported"):
+    """What an external agent says of itself. It replaces the last report of the same thing."""
+
+    seq: int
+    report: Report
+
+
 class Notice(_Event, tag="notice"):
     text: str
 
@@ -256,6 +296,7 @@ Event = (
     | ApprovalRequested
     | ApprovalDecided
     | Proposed
+    | Reported
     | Notice
     | Result
 )

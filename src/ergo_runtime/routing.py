@@ -58,7 +58,12 @@ class Router:
         """The run's address and key are for the run's provider alone."""
         return provider_of(name) == provider_of(self.spec.model)
 
-    def check(self, profile: Profile) -> Model:
+    def check(self, profile: Profile) -> Model | None:
         """The agent's first choice. A fallback that can't be used fails now, not in an outage."""
+        if profile.external:
+            from .integrations.acp.config import check_mode
+
+            check_mode(profile, self.spec)
+            return None
         first, *_ = [self.model(name, profile.region) for name in self.choices(profile)]
         return first

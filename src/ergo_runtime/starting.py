@@ -80,7 +80,9 @@ class Defaults:
             team, roots, skills = self.casting.agent(agent)
             if not prompt.strip() and not options.get("attachments"):
                 raise InputError("The prompt is empty.", "Say what the agent should do.")
-            prompt = prompt if options.get("literal") else expand_command(prompt, roots)
+            # An external agent has commands of its own.
+            if not (options.get("literal") or team.members[team.entry].profile.external):
+                prompt = expand_command(prompt, roots)
         elif options.get("attachments") or options.get("plan"):
             raise InputError("Only an agent takes attachments, or makes a plan.")
         else:
@@ -106,6 +108,7 @@ class Defaults:
             skills=skills,
             output_schema=shape.schema if shape else None,
             opening=opening,
+            own_memory=opening is not None and equipment.memory is not None,
             cache_key=options.get("cache_key", ""),
             origin=self.origin,
         )
@@ -136,7 +139,7 @@ def first_message(
     prompt: str, attachments: Sequence[Place | Image | File], model: Model | None
 ) -> UserMessage:
     said: list[Part] = [Text(well_formed(prompt))] if prompt.strip() else []
-    if attachments and model:
+    if attachments:
         from .attachments import attach
 
         said += [attach(item, model) for item in attachments]

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from .checkpoints import Checkpoints
     from .extensions_hosting import Extensions, Hook
     from .integrations.acp.config import ExternalAgent
+    from .patterns.graph.sharing import Memory
     from .tools.source import ToolSource
 
 Approver = Callable[[Approval], Awaitable[Decision | None]]

@@ -20,6 +20,7 @@ def one_line(text: str, width: int = _WIDTH) -> str:
 def call_summary(call: ToolCall) -> str:
     arguments = call.arguments
     keys = ("command", "pattern", "operation", "revision", "path", "agent", "action", "text")
+    keys += ("title",) * call.name.startswith("permit_")
     main = [value for key in keys if isinstance(value := arguments.get(key), str)]
     if call.name in ("subagent", "questionnaire", "propose_plan"):  # shown in their own way
         return one_line(" ".join([call.name, *main]))
@@ -82,6 +83,20 @@ def todos_of(result: ToolResult) -> list[dict[str, Any]] | None:
 
 def todo_count(todos: Sequence[Mapping[str, Any]]) -> str:
     return f"Todo: {sum(item['done'] for item in todos)} of {len(todos)} done"
+
+
+def own_call_line(call: events.OwnCall) -> str:
+    return f"{one_line(call.title)} (its own tool)"
+
+
+def plan_todos(plan: events.Plan) -> list[dict[str, Any]]:
+    """An external agent's plan, as a checklist."""
+
+    def text(step: events.PlanStep) -> str:
+        doing = ", in progress" * (step.status == "in_progress")
+        return f"{one_line(step.text, _WIDTH - 32)} ({step.priority} priority{doing})"
+
+    return [{"text": text(step), "done": step.status == "completed"} for step in plan.steps]
 
 
 def todo_line(item: Mapping[str, Any]) -> str:

@@ -37,7 +37,7 @@ def list_command(
         rows = graph_rows(roots, untrusted)
     elif commands:
         faults = [f for each in roots for f in (*each.templates.faults, *each.skills.faults)]
-        rows = _commands(roots, untrusted)
+        rows = _commands(roots, untrusted) + ([] if root else _server_commands())
     else:
         faults = [fault for each in roots for fault in each.faults]
         rows = [_facts(profile, home not in untrusted) for home, profile in visible_profiles(roots)]
@@ -52,7 +52,10 @@ def list_command(
         f"{row['name']:{width}}  "
         + (f"{row['role']:4}  " if "role" in row else "")
         + one_line(
-            ("" if row["trusted"] else "(not trusted) ") + str(row["description"]), max(room, 20)
+            ("" if row["trusted"] else "(not trusted) ")
+            + "(external) " * ("external" in row)
+            + str(row["description"]),
+            max(room, 20),
         )
         for row in rows
     )
@@ -88,7 +91,7 @@ def show_command(
         if drawing:
             raise
         team, warnings, tree = None, [str(fault)], []
-    facts = _facts(profile, home not in untrusted)
+    facts, servers = _facts(profile, home not in untrusted), _servers(profile)
     if as_json:
         members = team.members if team else []
         details = {
@@ -99,6 +102,7 @@ def show_command(
             "graph": {member.profile.name: list(member.delegates) for member in members},
             "notes": profile.source.notes,
             "warnings": warnings,
+            "mcp": servers,
             "instructions": profile.instructions,
         }
         say_json(facts | details)
@@ -108,10 +112,12 @@ def show_command(
     if team and drawing:
         say(mermaid(team).rstrip() if format.lower() == "mermaid" else "\n".join(tree))
     else:
-        say(_description(profile, home not in untrusted, tree))
+        say(_description(profile, home not in untrusted, tree, servers))
 
 
-def _description(profile: Profile, trusted: bool, tree: list[str]) -> str:
+def _description(profile: Profile, trusted: bool, tree: list[str], servers: dict[str, str]) -> str:
+    if profile.external:
+        return _external_description(profile, trusted)
     rows = {
         "Role": profile.role + (" (inferred)" if profile.source.role_inferred else ""),
         "File": profile.path + ("" if trusted else " (not trusted)"),
@@ -119,6 +125,7 @@ def _description(profile: Profile, trusted: bool, tree: list[str]) -> str:
         "Tools": ", ".join(profile.tools) or "none",
         "Scoped": ", ".join(profile.scoped_tools),
         "Optional": ", ".join(profile.optional_tools),
+        "MCP": "; ".join(f"{grant} ({state})" for grant, state in servers.items()),
         "Delegates": ", ".join(profile.delegates),
         "Model": _route(profile) or "the run's",
         "Thinking": profile.thinking_level,
@@ -135,6 +142,17 @@ def _description(profile: Profile, trusted: bool, tree: list[str]) -> str:
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
 
+def _external_description(profile: Profile, trusted: bool) -> str:
+    from ergo_runtime.integrations.acp.config import OUTSIDE_THE_GATE
+
+    return (
+        f"{profile.name}: {one_line(profile.description, 2000)}\n\n"
+        f"Role       meta (external, over ACP)\n"
+        f"File       {profile.path}{'' if trusted else ' (not trusted)'}\n"
+        f"Command    {one_line(profile.external, 100_000)}\n\n{OUTSIDE_THE_GATE}"
+    )
+
+
 def _roots(root: Path | None) -> tuple[list[Root], set[Root]]:
     """Describing runs nothing, so it reads every root. Also gives those that aren't trusted."""
     host = Host(root=root)
@@ -144,6 +162,29 @@ def _roots(root: Path | None) -> tuple[list[Root], set[Root]]:
     for notice in host.notices:
         note(f"warning: {notice}")
     return host.roots, untrusted
+
+
+def _servers(profile: Profile) -> dict[str, str]:
+    if not any(tool.startswith(("mcp:", "mcp__")) for tool in profile.all_tools):
+        return {}
+    from ..views.mcp_servers import grant_notes
+
+    return grant_notes(Host().mcp, profile.all_tools)
+
+
+def _server_commands() -> list[dict[str, object]]:
+    """Their prompts are not known until they start."""
+    host = Host()
+    return [
+        {
+            "name": f"/mcp:{server.entry.name}:PROMPT",
+            "description": "Any prompt that this MCP server has",
+            "path": server.entry.path,
+            "trusted": server.state == "ready",
+        }
+        for server in (host.mcp.servers if host.has_mcp_files else ())
+        if server.state in ("ready", "untrusted")
+    ]
 
 
 def _route(profile: Profile) -> str | None:
@@ -162,6 +203,7 @@ def _facts(profile: Profile, trusted: bool) -> dict[str, object]:
         "delegates": profile.delegates,
         "path": profile.path,
         "trusted": trusted,
+        **({"external": profile.external} if profile.external else {}),
     }
 
 

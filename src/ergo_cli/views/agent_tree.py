@@ -55,6 +55,10 @@ class AgentTree:
             case events.ToolFinished(result=result):
                 node.running.pop(result.tool_call_id, None)
                 node.doing, node.output = "thinking", ""
+            case events.Reported(report=events.OwnCall() as own):
+                node.running[own.id] = wording.own_call_line(own)
+                if own.status in ("completed", "failed"):
+                    del node.running[own.id]
             case events.ApprovalRequested():
                 node.doing = "waiting for you"
             case events.RunStarted():

@@ -2,7 +2,7 @@
 
 import asyncio
 from contextlib import suppress
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import msgspec
 
@@ -34,10 +34,11 @@ class PlainView:
             case events.ToolFinished(result=result) if (
                 todos := wording.todos_of(result)
             ) is not None:
-                before = set(self._todos.get(event.thread, ()))
-                lines = self._todos[event.thread] = list(map(wording.todo_line, todos))
-                for line in (line for line in lines if line not in before):
-                    self._line(event, f"todo {line}")
+                self._show_todos(event, todos)
+            case events.Reported(report=events.Plan() as plan):
+                self._show_todos(event, wording.plan_todos(plan))
+            case events.Reported(report=events.OwnCall() as own):
+                self._line(event, f"{wording.own_call_line(own)}: {own.status.replace('_', ' ')}")
             case events.MessageDelivered(text=text):
                 self._line(event, f"read your message: {wording.one_line(text)}")
             case events.Compacted():
@@ -63,6 +64,12 @@ class PlainView:
 
     def close(self) -> None:
         pass
+
+    def _show_todos(self, event: events.Event, todos: list[dict[str, Any]]) -> None:
+        before = set(self._todos.get(event.thread, ()))
+        lines = self._todos[event.thread] = list(map(wording.todo_line, todos))
+        for line in (line for line in lines if line not in before):
+            self._line(event, f"todo {line}")
 
     def _line(self, event: events.Event, text: str) -> None:
         from ergo_agent.views.requests import chain

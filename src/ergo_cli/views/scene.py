@@ -79,6 +79,14 @@ class Scene:
                 self._add(event, "← ", wording.one_line(error or status), style)
             case events.Proposed(proposal=proposal):
                 self._add(event, "? ", f"proposed, not run: ergo apply {proposal.id}", "yellow")
+            case events.Reported(report=events.Plan() as plan):
+                self._todos.pop(event.thread, None)
+                self._todos[event.thread] = wording.plan_todos(plan)
+            case events.Reported(report=events.OwnCall(status="completed" | "failed") as own):
+                if speaking:
+                    self._add_streamed(self._stream.take_all())
+                mark, style = ("✗ ", "red") if own.status == "failed" else ("✓ ", "green")
+                self._add(event, mark, wording.own_call_line(own), style)
             case events.Notice(text=text):
                 self.say(text, "yellow")
             case events.Result():

@@ -73,6 +73,8 @@ class Profile(FrozenRecord, frozen=True, kw_only=True):
     """Where its model must be served. Only code sets this."""
     bound_model: str | None = None
     """The host's choice for one run, which outranks every other."""
+    external: str = ""
+    """The command line of the program that is this agent, if one is. No file can set this."""
     path: str = ""
     source: Source = Source()
 

@@ -2,10 +2,12 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
+from types import MappingProxyType
+from typing import TYPE_CHECKING
 
 from ..errors import InputError
 from .layout import Layout, find_layout, markdown_files
@@ -13,6 +15,9 @@ from .profile import Profile, name_key
 from .profile_file import NotAnAgent, file_name, presumed_names, read_profile
 from .roles import settle_roles
 from .skills import SKILL_FILE, Shelf, Skill, Template, read_skill, read_template
+
+if TYPE_CHECKING:
+    from ..integrations.acp.config import ExternalAgent
 
 GRAPHS = "graphs"
 ROOT_PARTS = ("agents", "prompts", "skills", GRAPHS, "package.json")
@@ -35,6 +40,9 @@ class Root:
 
     `skip` has the absolute paths of files to leave out.
     """
+
+    external: Mapping[str, "ExternalAgent"] = MappingProxyType({})
+    """By the paths of their profiles. A folder has none."""
 
     def __init__(
         self,

@@ -69,8 +69,8 @@ def resolve_team(entry: str, roots: Sequence[Root], *, freeze: bool = False) -> 
     """Raises for a named delegate that is missing, broken, untrusted or of the wrong role.
 
     Another harness's file may name that harness's own agents, so there it is only dropped.
-    `"*"` is every visible agent, less any with such a fault. With `freeze`, for a package, it is
-    those of the caller's own root, and a fault there raises.
+    `"*"` is every visible agent, less external ones and any with such a fault. With `freeze`, for
+    a package, it is those of the caller's own root, and a fault there raises.
     """
     resolver = Resolver(roots, freeze)
     resolver.add(*find_profile(entry, roots))
@@ -125,7 +125,7 @@ class Resolver:
             faults = [fault for root in roots for fault in root.faults]
             delegates: dict[str, int] = {}
             for home, target in visible_profiles(roots):
-                if target.role in MAY_DELEGATE_TO[caller.role]:
+                if target.role in MAY_DELEGATE_TO[caller.role] and not target.external:
                     try:
                         delegates[target.name] = self.add(home, target)
                     except InputError as fault:

@@ -5,10 +5,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ..events import Question
+from ..events import OwnCall, Question
 from ..messages import AssistantMessage, Image, Message, Text, ToolCall, ToolResult, UserMessage
 from ..status import Outcome
-from .entries import AgentStarted, ApprovalDecided, ApprovalRequested, ToolStarted
+from .entries import AgentStarted, ApprovalDecided, ApprovalRequested, Linked, ToolStarted
 
 _LONGEST_CYCLE = 3
 
@@ -65,6 +65,10 @@ class Thread:
     asked: list[UserMessage] = field(default_factory=list)
     """The prompt or task that it is working on, and what the user has sent since."""
     todos: list[dict[str, Any]] = field(default_factory=list)
+    link: Linked | None = None
+    """For an external agent, as are the next two."""
+    commands: dict[str, str] = field(default_factory=dict)
+    own_calls: dict[str, OwnCall] = field(default_factory=dict)
     outcome: Outcome | None = None
     start: AgentStarted | None = None
     """None for the entry agent."""
@@ -86,7 +90,7 @@ class Thread:
     def begin_run(self, member: int, agents: tuple[str, ...]) -> None:
         self.close_calls()
         self.member, self.agents = member, agents
-        self.last_words = ""
+        self.last_words, self.own_calls = "", {}
         self.renew()
 
     def renew(self) -> None:

@@ -48,11 +48,17 @@ async def bash(
         timeout: Seconds until the command is stopped.
         unconfined: Ask the user for a run outside the sandbox, if the sandbox was in the way.
     """
+    output = ShellOutput(context.progress, context.env.get("TMPDIR"), may_save=context.may_save)
+    return await run_line(context, command, timeout, output)
+
+
+async def run_line(
+    context: ToolContext, command: str, timeout: float, output: ShellOutput
+) -> Reply:
     if not command.strip() or "\0" in command:
         raise ToolError("The command is empty or holds a NUL character.", "Send plain text.")
     shell = find_program("bash", context.env, outside=context.workspace.root)
     shell = shell or find_program("bash", {}) or "/bin/sh"
-    output = ShellOutput(context.progress, context.env.get("TMPDIR"), may_save=context.may_save)
     argv, notes = [shell, "-c", "--", command], []
     try:
         if context.confined:
@@ -96,7 +102,8 @@ async def _run(
             async for chunk in child.chunks():
                 output.add(chunk)
             status = child.status or 0
-            return _failure(sandbox.status(status, child.errors) if sandbox else status)
+            output.status = sandbox.status(status, child.errors) if sandbox else status
+            return _failure(output.status)
     except TimeoutError:
         return f"Timed out after {timeout:g} s and was stopped. Raise `timeout` if it needs more."
     except OSError as error:

@@ -29,6 +29,8 @@ class ShellOutput:
         *,
         may_save: bool = True,
     ) -> None:
+        self.status: int | None = None
+        """The command's exit code or minus its signal, once it has one."""
         self._may_save = may_save
         self._progress, self._folder = progress, temporary_folder
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
