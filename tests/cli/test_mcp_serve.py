@@ -186,7 +186,7 @@ def test_a_package_offers_its_entry_and_its_templates(ergo, model, connect):
     assert get("pair", arg1=odd) == f"Compare {odd} with nothing."
     assert get("all", arguments="x y") == "Review x y."
     assert "needs 'arg1'" in get("pair") and "no argument 'z'" in get("all", z="")
-    assert "no prompt" in get("../all")
+    assert "no prompt" in get("review")
 
 
 def test_bad_options_exit_2(ergo, root):

@@ -226,3 +226,24 @@ def test_m5_over_http_a_call_ends_with_its_stream_or_the_server(ergo, model, lea
         until(lambda: is_gone(pid))
         assert end == "hang up" or server.process.wait(10) == 0
     assert statuses(ergo) == ["cancelled"] and token not in server.stderr
+
+
+def test_a_quiet_call_keeps_reporting_and_too_many_are_refused(model, leaf, connect):
+    client = connect(*leaf)
+    model.request_queue_size = 128
+    model.server_activate()
+    model.will(*[[HOLD]] * 100)
+    for _ in range(100):
+        client.begin("tools/call", name="leaf", arguments={"prompt": "Wait."})
+    assert "100 calls" in str(client.call("leaf", prompt="One more."))
+    until(lambda: len(model.requests) == 100)
+    until(lambda: client.ask("tools/list") and any(p["progress"] == 2 for p in client.progress))
+
+
+def test_m5_a_signal_amid_messages_ends_cleanly(leaf, connect):
+    for _ in range(5):
+        client = connect(*leaf, version=OLDER)
+        for _ in range(20):
+            client.begin("tools/list")
+        client.process.terminate()
+        assert client.process.wait(10) == 0

@@ -8,6 +8,7 @@ from concurrent.futures import CancelledError
 from contextlib import suppress
 from typing import Any, cast
 
+import anyio
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
@@ -17,6 +18,9 @@ from ergo_runtime.errors import InputError
 from .ending import Ending
 from .server import MAX_MESSAGE_BYTES
 
+_LINGER = 0.2
+"""Seconds, so that quick requests that were piped in just before the end get their replies."""
+
 
 async def serve_stdio(server: Server[Any], source: int, sink: int, ending: Ending) -> None:
     """On these descriptors, until the input ends, the output closes or `ending` begins."""
@@ -25,13 +29,13 @@ async def serve_stdio(server: Server[Any], source: int, sink: int, ending: Endin
     async def serve() -> None:
         async with stdio_server(cast(Any, reader), cast(Any, writer)) as (incoming, outgoing):
             await server.run(incoming, outgoing, server.create_initialization_options())
+        ending.begin()
 
-    serving, stop = asyncio.create_task(serve()), asyncio.create_task(ending.wait())
-    await asyncio.wait((serving, stop), return_when=asyncio.FIRST_COMPLETED)
-    stop.cancel()
-    serving.cancel()
-    with suppress(asyncio.CancelledError):
-        await serving
+    # Cancelling only the SDK's outermost task would break the streams under the others.
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(serve)
+        await ending.wait()
+        tasks.cancel_scope.cancel()
     if reader.overflowed:  # its id is unknown, so only closing tells the client that it failed
         cause = f"A message from the client is larger than {MAX_MESSAGE_BYTES >> 20} MiB."
         raise InputError(cause, "Put the text in a file for the agent to read.")
@@ -48,6 +52,7 @@ class _Reader:
         threading.Thread(target=self._read, args=(loop,), daemon=True).start()
         while line := await self._lines.get():
             yield line.decode("utf-8-sig", "replace")
+        await asyncio.sleep(_LINGER)
 
     def _read(self, loop: asyncio.AbstractEventLoop) -> None:
         def hand_over(line: bytes) -> None:
