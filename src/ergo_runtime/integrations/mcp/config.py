@@ -58,6 +58,8 @@ class ServerConfig:
     trust_hints: bool = False
     """Whether a tool that calls itself read-only runs as one."""
     sampling: Sampling = "ask"
+    roots: Sequence[str] | None = None
+    """The folders that it is told to work in: by default the workspace. If empty, it can't ask."""
     secrets: Sequence[str] = field(default=(), repr=False)
     """Further text to keep out of logs, such as a variable's value within `args` or `url`."""
     source: str = ""

@@ -1,0 +1,46 @@
+"""What a server's entry gives away, and what makes it that server and no other."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from ...text import json_text
+from .config import ServerConfig
+
+_SECRET_NAME = re.compile(r"token|key|secret|pass|credential|auth|cookie|sig", re.IGNORECASE)
+_URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
+_ROUNDS = 10_000
+
+
+def secrets_of(config: ServerConfig) -> Iterator[str]:
+    yield from config.secrets
+    yield config.bearer_token or ""
+    yield (config.oauth and config.oauth.client_secret) or ""
+    args = [str(arg) for arg in config.args]
+    options = [
+        arg.partition("=")[::2] if "=" in arg else (arg, after)
+        for arg, after in zip(args, [*args[1:], ""], strict=False)
+        if arg.startswith("-")
+    ]
+    query = parse_qsl(urlsplit(config.url or "").query)
+    for name, value in (*config.env.items(), *config.headers.items(), *options, *query):
+        if _SECRET_NAME.search(name) and not value.startswith(("/", "http")):
+            yield from (value.strip(), value.strip().rpartition(" ")[2])
+    for text in (config.url or "", *args, *config.env.values()):
+        for password in _URL_PASSWORD.findall(text):
+            yield from (password, unquote(password))
+
+
+def fingerprint(config: ServerConfig, cwd: str) -> bytes:
+    """A variable or header may pick the database, so those count. A new bearer token doesn't.
+
+    It is slow on purpose: logs hold what is made from it, and the entry may hold a password.
+    """
+    headers = {k.lower(): v for k, v in config.headers.items() if k.lower() != "authorization"}
+    facts = (
+        [config.command, list(config.args), sorted(config.env.items()), cwd]
+        if config.command
+        else [config.url, sorted(headers.items())]
+    )
+    return hashlib.pbkdf2_hmac("sha256", json_text(facts).encode(), b"ergo-mcp", _ROUNDS)

@@ -1,0 +1,266 @@
+"""One configured server: its tools as last listed, and a connection that is remade when needed."""
+
+import asyncio
+import os
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from contextvars import Context
+from functools import cached_property
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from ...concurrency import in_thread
+from ...errors import ToolError
+from ...text import excerpt
+from ...tools.context import ToolContext
+from ...tools.environment import child_environment
+from .answers import Answers, ended
+from .config import ServerConfig
+from .content import Json, listed
+from .exchange import Exchange
+from .identity import fingerprint
+from .listings import ResourceInfo, ServerStatus
+from .rounds import to_completion
+from .tools import ServerTool, tools_of
+
+if TYPE_CHECKING:
+    from .link import Link
+    from .servers import Servers
+
+MAX_PAGES, MAX_ITEMS = 1000, 20_000
+_FRESH_SECONDS = 300
+"""Not every server tells of changes."""
+_FIRST_REST, _LONGEST_REST = 30, 900
+
+
+class Server:
+    """Whatever fails raises `ToolError`, with no secret in it."""
+
+    def __init__(self, name: str, config: ServerConfig, hub: "Servers") -> None:
+        self.name, self.config, self._hub, self.scrub = name, config, hub, hub.scrub
+        self._cwd = os.path.join(hub.workspace, config.cwd) if config.cwd else hub.workspace
+        self.tools: Mapping[str, ServerTool] | None = None
+        self.notes: list[str] = []
+        self.error = ""
+        self._link: Link | None = None
+        self._links: set[Link] = set()
+        """Also those that are still closing."""
+        self._preparing: asyncio.Task[None] | None = None
+        self._changed = self._closed = False
+        self._tried_at, self._rest = 0.0, 0.0
+        self._listings: object = None
+
+    @cached_property
+    def fingerprint(self) -> bytes:
+        return fingerprint(self.config, self._cwd)
+
+    @property
+    def status(self) -> ServerStatus:
+        name, transport, link = self.name, self.config.transport, self._link
+        if link and link.usable and self.tools is not None:
+            return ServerStatus(name, transport, "connected", "", link.protocol, len(self.tools))
+        if self._preparing and not self._preparing.done():
+            return ServerStatus(name, transport, "connecting")
+        return ServerStatus(name, transport, "failed" if self.error else "idle", self.error)
+
+    async def update(self, *, starting: bool, insist: bool) -> None:
+        """Bring `tools` or `error` up to date. One that is down is left alone for a while."""
+        age, alive = time.monotonic() - self._tried_at, self._link and self._link.usable
+        if self.error:
+            due = starting and (insist or age > self._rest)
+        else:
+            due = self.tools is None or (starting and (not alive or age > _FRESH_SECONDS))
+        if due or (self._changed and alive) or (self._preparing and not self._preparing.done()):
+            await self._prepared()
+
+    async def converse(
+        self,
+        method: str,
+        params: Json,
+        context: ToolContext | None = None,
+        tool: ServerTool | None = None,
+    ) -> tuple[Json, list[str]]:
+        """The result, once the server has all the input that it wants, and remarks on that."""
+        answers = Answers(self.name, self.config, self.scrub, context, self._hub.workspace)
+        schema = tool.signature.schema if tool and method == "tools/call" else None
+
+        async def send(more: Json) -> Json:
+            exchange = Exchange(self.config.timeout, answers, context)
+            try:
+                return await self._request(method, params | more, exchange, schema)
+            except ToolError as error:
+                raise ToolError(str(error), " ".join(dict.fromkeys(answers.remarks))) from None
+            finally:
+                if exchange.fault:
+                    raise exchange.fault
+
+        result = await to_completion(send, answers, context, tool.origin if tool else None)
+        return result, list(dict.fromkeys(answers.remarks))
+
+    async def items(self, feature: str, method: str, key: str) -> list[Json]:
+        """All the pages of a list."""
+        if feature not in (await self._connected()).features:
+            return []
+        return await self._pages(method, key, None)
+
+    async def resources(self) -> list[ResourceInfo]:
+        found = await self.items("resources", "resources/list", "resources")
+        with suppress(ToolError):  # many servers have resources, and not this method
+            found += await self.items("resources", "resources/templates/list", "resourceTemplates")
+        return [
+            ResourceInfo(
+                self.name,
+                self.text(each, "uri") or self.text(each, "uriTemplate"),
+                self.text(each, "name"),
+                self.text(each, "description"),
+                self.text(each, "mimeType"),
+                "uriTemplate" in each,
+            )
+            for each in found
+        ]
+
+    def text(self, item: Json, key: str) -> str:
+        return self.scrub(str(item.get(key) or ""))
+
+    async def aclose(self) -> None:
+        self._closed = True
+        if self._preparing and not self._preparing.done():
+            await ended([self._preparing])
+        for link in self._links:
+            link.close()
+        if tasks := [link.task for link in self._links if not link.task.done()]:
+            await asyncio.wait(tasks)
+
+    def _fault(self, words: object) -> ToolError:
+        return ToolError(
+            f"The MCP server '{self.name}' failed. {excerpt(self.scrub(str(words)), 4000)}"
+        )
+
+    async def _request(
+        self, method: str, params: Json, exchange: Exchange, schema: Json | None = None
+    ) -> Json:
+        link = await self._connected()
+        from .failures import Failure, SessionLost
+
+        try:
+            try:
+                return await link.request(method, params, exchange, schema)
+            except SessionLost:
+                return await (await self._connected()).request(method, params, exchange, schema)
+        except Failure as error:
+            raise self._fault(error) from None
+
+    async def _pages(self, method: str, key: str, link: "Link | None") -> list[Json]:
+        request, params = link.request if link else self._request, Json()
+        items: list[Json] = []
+        for _ in range(MAX_PAGES):
+            page = await request(method, params, Exchange(self.config.timeout))
+            batch, cursor = listed(page.get(key)), page.get("nextCursor")
+            if params and batch and batch == items[: len(batch)]:  # by "" it meant the end
+                return items
+            items += batch
+            if len(items) > MAX_ITEMS:
+                break
+            if cursor is None or cursor == params.get("cursor"):
+                return items
+            params = {"cursor": cursor}
+        raise self._fault(f"Its {key} go on past {MAX_PAGES:,} pages or {MAX_ITEMS:,} items.")
+
+    async def _connected(self) -> "Link":
+        if not (self._link and self._link.usable):
+            await self._prepared()
+        if not (self._link and self._link.usable):
+            raise ToolError(self.error or str(self._fault("It was disconnected.")))
+        return self._link
+
+    async def _prepared(self) -> None:
+        """All who wait share one attempt, which goes on if one of them is cancelled."""
+        if self._closed:
+            self.error = f"The MCP server '{self.name}' has been removed."
+            return
+        if not self._preparing or self._preparing.done():
+            self._preparing = asyncio.create_task(self._prepare(), context=Context())
+        await asyncio.wait([self._preparing])
+
+    async def _prepare(self) -> None:
+        seconds = self.config.startup_timeout
+        try:
+            await in_thread(lambda: import_module(".link", __package__))  # it takes half a second
+            async with asyncio.timeout(seconds):
+                await self._list_tools()
+            self.error, self._rest = "", 0
+        except Exception as error:
+            words: object = error
+            if isinstance(error, ImportError):
+                words = f"A library is missing ({error.name}). Install the package 'mcp'."
+            elif isinstance(error, TimeoutError) and self._link:
+                words = f"It was not ready in {seconds:g} seconds.{self._link.clues()}"
+            self.error = str(error if isinstance(error, ToolError) else self._fault(words))
+            self._rest = min(self._rest * 2 or _FIRST_REST, _LONGEST_REST)
+            if self._link and self._link.usable and self.tools is not None:
+                self.error = ""  # only a second listing failed, and calls may be under way
+            elif self._link:
+                self._link.close()
+        self._tried_at = time.monotonic()
+
+    async def _list_tools(self) -> None:
+        from .failures import SessionLost
+
+        for again in (True, False):
+            link = self._link if self._link and self._link.usable else await self._connect()
+            self._changed = False
+            try:
+                found = (
+                    await self._pages("tools/list", "tools", link)
+                    if "tools" in link.features
+                    else []
+                )
+                break
+            except SessionLost:
+                if not again:
+                    raise
+        if self._listings == (listings := (found, link.features, link.protocol)):
+            return
+        kept, self.notes, self._listings = [], [], listings
+        for each in found:
+            name = each.get("name")
+            nameless = None if name and isinstance(name, str) else "it has no name"
+            if fault := nameless or link.header_fault(each.get("inputSchema", {})):
+                what = f"The tool '{excerpt(str(name), 100)}' of the MCP server '{self.name}'"
+                self.notes.append(f"{what} is left out: {excerpt(fault, 300)}.")
+            else:
+                kept.append(each)
+        self.tools = tools_of(self, kept, resources="resources" in link.features)
+        self._hub.version += 1
+
+    async def _connect(self) -> "Link":
+        from .failures import Failure
+        from .link import Link, Setting
+
+        hub, config = self._hub, self.config
+        env = child_environment(hub.env, ()) | dict(config.env)
+        setting = Setting(
+            self.name, config, hub.workspace, self._cwd, env, hub.hide, self._tools_changed
+        )
+
+        async def opened(older: bool) -> Link:
+            self._link = link = Link(setting, older=older)
+            self._links.add(link)
+            link.task.add_done_callback(lambda _: self._links.discard(link))
+            await link.ready()
+            return link
+
+        try:
+            return await opened(False)
+        except Failure as first:
+            if not (self._link and self._link.may_be_older):
+                raise
+            try:
+                return await opened(True)
+            except Failure as second:
+                raise (second if config.command else first) from None
+
+    def _tools_changed(self) -> None:
+        self._changed = True
+        self._hub.version += 1
