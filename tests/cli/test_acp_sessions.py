@@ -9,11 +9,12 @@ from .models import calls, says
 from .test_acp import DONE, SLEEPER, is_gone, partly
 
 TOOLS = '''
-import os, sys
+import atexit, os, sys
 from ergo_runtime import ToolContext, tool
 from ergo_runtime.events import Question
 
 print("imported")
+atexit.register(print, "exited")
 
 @tool(tier="read_only")
 async def noisy(context: ToolContext) -> object:
@@ -104,7 +105,7 @@ def test_m10_a_tool_has_neither_stdout_nor_stdin_and_asks_by_form(ergo, model):
         assert not editor.new(ergo.home / "twin") and "'kit'" in editor.opened["message"]
         editor.process.terminate()
         assert editor.process.wait(20) == 0
-    assert all(word in editor.stderr() for word in ("imported", "printed ''", "spawned"))
+    assert all(word in editor.stderr() for word in ("imported", "printed ''", "spawned", "exited"))
 
 
 def test_a_missing_model_or_key_is_the_prompts_error(ergo):

@@ -11,7 +11,7 @@ from ..cli.editor_kit import Editor
 from ..cli.models import calls, says
 from ..cli.models import model_fixture as model_fixture
 from ..cli.test_acp import DONE, is_gone
-from .acp_kit import REPOSITORY, acpx, installed, typescript_sdk
+from .acp_kit import REPOSITORY, acpx, example_agent, installed, typescript_sdk
 
 
 def run(ergo, *command, code=0):
@@ -97,13 +97,30 @@ def test_the_editors_mcp_server_passes_the_gate_and_ends_with_the_input(ergo, mo
         {"name": "My Tools", "command": "/bin/sh", "args": ["-c", shell], "env": env},
         {"name": "broken", "type": "http", "url": "nowhere", "headers": []},
     ]
-    model.will(calls("mcp__My-Tools__echo", message="ping"), says(), says())
+    model.will(calls("mcp__My-Tools__echo", message="ping"), *[says()] * 3)
     with Editor(ergo) as editor:
         editor.new(servers=servers)
         turn = editor.begin("Echo.")
         assert "echo" in editor.choose("allow_once")["toolCall"]["title"]
         assert editor.reply(turn) == DONE and "ping" in model.last_text()
         assert "Skipped the editor's MCP server 'broken'" in editor.text()
+        assert editor.prompt("/mcp:My-Tools:simple-prompt") == DONE
+        assert "simple prompt" in model.last_text()
         editor.new()
-        assert editor.prompt("Hi.") == DONE and not any("mcp" in name for name in model.tools(2))
+        assert editor.prompt("Hi.") == DONE and not any("mcp" in name for name in model.tools(3))
     assert is_gone(ergo.home / "pid")
+
+
+def test_an_external_agents_own_calls_and_requests_reach_the_editor(ergo):
+    command, *args = example_agent()
+    agents = {"example": {"command": command, "args": args}}
+    ergo.config.mkdir(parents=True)
+    (ergo.config / "settings.json").write_text(json.dumps({"ergo": {"externalAgents": agents}}))
+    with Editor(ergo, "-a", "example") as editor:
+        editor.new()
+        turn = editor.begin("Go.")
+        assert editor.choose("allow_once")["toolCall"]["title"].startswith("example: ")
+        assert editor.reply(turn) == DONE
+        assert {"read", "edit"} <= {card["kind"] for card in editor.cards()}
+        assert {card["status"] for card in editor.cards()} == {"completed"}
+        assert "broke off" not in editor.text() and editor.text().count("Perfect") == 1

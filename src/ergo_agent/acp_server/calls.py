@@ -44,6 +44,7 @@ class Calls:
         self._open: dict[str, _Open] = {}
         self._delegates: dict[int, tuple[str, str]] = {}
         """By thread: the card's id, and the task."""
+        self._reported: set[str] = set()
 
     def announce(self, call: ToolCall, agents: tuple[str, ...], named: tuple[str, ...]) -> None:
         self._open[call.id] = _Open(call, agents)
@@ -126,11 +127,24 @@ class Calls:
         self.delegate_says(event.thread, text, "failed" if event.error else "completed")
         self._delegates.pop(event.thread, None)
 
+    def report(self, event: events.Reported, call: events.OwnCall) -> None:
+        """An external agent's own call, whose id is only unique to that agent."""
+        key = f"own_{event.run_id}_{event.thread}_{call.id}"
+        self._editor.update(
+            "tool_call_update" if key in self._reported else "tool_call",
+            toolCallId=key,
+            title=f"{chain(event.agents)}: {wording.own_call_line(call)}",
+            kind=call.kind if call.kind in _KINDS.values() else "other",
+            status=call.status,
+            content=[text_content(fenced(text)) for text in (call.input, call.output) if text],
+        )
+        self._reported.add(key)
+
     def drop_all(self) -> None:
         """What a crashed or stopped run left open, now that a new one begins."""
         for key in (*self._open, *(key for key, _ in self._delegates.values())):
             self.change(key, status="failed")
-        self._open, self._delegates = {}, {}
+        self._open, self._delegates, self._reported = {}, {}, set()
 
     def change(self, key: str, **fields: Any) -> None:
         self._editor.update("tool_call_update", toolCallId=key, **fields)

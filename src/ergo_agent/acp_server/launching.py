@@ -97,6 +97,10 @@ class EditorConversation(Conversation):
         return configs
 
 
+def is_stricter(action: str, other: str) -> bool:
+    return _STRICTNESS.index(action) > _STRICTNESS.index(other)
+
+
 class _ModeGuard(Extension):
     """Holds a run to the session's mode, where that is stricter than the one it began in."""
 
@@ -109,6 +113,6 @@ class _ModeGuard(Extension):
         mode, tier = self._talk.policy.mode, TIERS.index(call.tier)
         began: Any = self._talk.running_mode or mode
         action = ACTIONS[mode][tier]
-        if _STRICTNESS.index(action) <= _STRICTNESS.index(ACTIONS[began][tier]):
+        if not is_stricter(action, ACTIONS[began][tier]):
             return None
         return (Ask if action == "ask" else Deny)(f"the mode is now {mode}")

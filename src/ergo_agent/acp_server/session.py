@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from acp import RequestError
@@ -13,14 +14,17 @@ from msgspec.structs import replace
 from ergo_runtime import events
 from ergo_runtime.errors import ErgoError, InputError, SessionBusy
 from ergo_runtime.events import Approval, Decision, Result
+from ergo_runtime.messages import Image
+from ergo_runtime.permissions.policy import ACTIONS
 from ergo_runtime.run import Run
 from ergo_runtime.sessions.entries import FORMAT_VERSION, Header
 from ergo_runtime.sessions.session import UNDER_WAY, Session
 
 from ..conversation import MODES, own_prompts
+from ..mcp_prompts import expand_prompt, is_prompt_command
 from .asking import Interview, Withdrawn, ask_by_form, ask_permission, choose
 from .editor import Editor, fenced
-from .launching import EditorConversation
+from .launching import EditorConversation, is_stricter
 from .prompts import Prompt
 from .transcript import Transcript
 from .turns import END_TURN, Turn, response_to
@@ -60,6 +64,9 @@ class EditorSession:
             raise InputError(f"The mode '{mode}' is not offered.", fix)
         self.talk.policy = replace(self.talk.policy, mode=mode)
         self._editor.update("current_mode_update", currentModeId=mode)
+        began: Any = self.talk.running_mode or mode
+        if any(map(is_stricter, ACTIONS[began], ACTIONS[mode])):
+            self.transcript.remark(f"This run stays in {began}. The next prompt has {mode}.")
 
     def introduce(self) -> None:
         """Once the client knows the session."""
@@ -129,7 +136,7 @@ class EditorSession:
                     return END_TURN
                 decisions = {self._interview.approval.id: decision}
                 return self._conclude(await self._resume(turn, decisions))
-            planning = talk.planning and text != prompt.text
+            planning = talk.planning and text != prompt.text  # accepting an older plan clears it
             if (result := await self._resume(turn)).status != "completed" or turn.cancelled:
                 self.transcript.warn("Your message was not sent: the run before it did not end.")
                 return self._conclude(result)
@@ -156,14 +163,18 @@ class EditorSession:
     async def _start(self, text: str, prompt: Prompt, turn: Turn) -> Run:
         """The log is made only now, or `--continue` would find sessions that were merely opened."""
         talk, store = self.talk, self.talk.store
+        images: list[Image] = []
+        if served := is_prompt_command(text):
+            text, images = await expand_prompt(talk.host, talk.runtime, text)
         if is_first := not talk.session:
             cwd = talk.workspace.root
             header = Header(format="ergo", version=FORMAT_VERSION, id=self.id, cwd=cwd)
             await store.release(await store.create(header))
         talk.session, talk.running_mode = self.id, talk.policy.mode
+        approver = partial(self._approve, turn=turn)
         try:
             with prompt.attachments() as files:
-                return talk.start(text, files, lambda approval: self._approve(approval, turn))
+                return talk.start(text, [*images, *files], approver, literal=served)
         except ErgoError:
             if is_first:
                 talk.session = None
@@ -171,7 +182,7 @@ class EditorSession:
             raise
 
     async def _resume(self, turn: Turn, decisions: dict[str, Decision] | None = None) -> Result:
-        run = await self.talk.resume(lambda approval: self._approve(approval, turn), decisions)
+        run = await self.talk.resume(partial(self._approve, turn=turn), decisions)
         return await self._follow(run, turn)
 
     async def _follow(self, run: Run, turn: Turn) -> Result:

@@ -146,7 +146,11 @@ class Transcript:
             case events.ToolFinished(result=result):
                 self.calls.finish(result, live=self._live)
                 if (todos := wording.todos_of(result)) is not None:
-                    self._plan(event.thread, todos, f"{event.agents[-1]}: " if event.thread else "")
+                    self._plan(event.thread, list(map(_step_of, todos)), event.agents)
+            case events.Reported(report=events.Plan(steps=steps)):
+                self._plan(event.thread, steps, event.agents)
+            case events.Reported(report=events.OwnCall() as call):
+                self.calls.report(event, call)
             case events.AgentStarted():
                 self.calls.start_delegate(event)
             case events.AgentFinished():
@@ -182,17 +186,16 @@ class Transcript:
             if isinstance(block, ToolCall):
                 self.calls.announce(block, agents, event.agents)
 
-    def _plan(self, thread: int, todos: list[dict[str, Any]], owner: str = "") -> None:
+    def _plan(
+        self, thread: int, steps: list[events.PlanStep], agents: tuple[str, ...] = ()
+    ) -> None:
         """The entry agent's list, then those of the delegates that are at work."""
+        owner = f"{agents[-1]}: " if thread and agents else ""
         self._todos[thread] = [
-            {
-                "content": f"{owner}{item.get('text')}",
-                "priority": "medium",
-                "status": "completed" if item.get("done") else "pending",
-            }
-            for item in todos
+            {"content": owner + step.text, "priority": step.priority, "status": step.status}
+            for step in steps
         ]
-        if not todos:
+        if not steps:
             del self._todos[thread]
         listed = [item for key in sorted(self._todos) for item in self._todos[key]]
         self._editor.update("plan", entries=listed)
@@ -211,6 +214,11 @@ class Transcript:
 
 def rows_block(rows: list[Row]) -> str:
     return fenced("\n".join(row.margin + row.text for row in rows))
+
+
+def _step_of(todo: dict[str, Any]) -> events.PlanStep:
+    status = "completed" if todo.get("done") else "pending"
+    return events.PlanStep(str(todo.get("text")), status, "medium")
 
 
 def _new_id() -> str:

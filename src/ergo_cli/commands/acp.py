@@ -37,6 +37,7 @@ def acp_command(flags: options.RunOptions) -> None:
     with reserved_stdout() as stdout:
         # A copy with no buffer to lock, as its thread may still be blocked at the exit.
         asyncio.run(main(_reserved_stdin(), os.fdopen(os.dup(stdout.fileno()), "wb", 0)))
+    os.dup2(2, 1)  # a tool's thread or exit handler may still print
 
 
 def _reserved_stdin() -> BinaryIO:
