@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 
 
-def replace_file(path: Path, data: bytes, *, private: bool = True) -> None:
-    """`private` is for the user's own state; a project's files obey the umask."""
+def replace_file(path: Path, data: bytes, *, private: bool = True, mode: int | None = None) -> None:
+    """`private` is for the user's own state; a project's files obey the umask, or have `mode`."""
     if private:
         for folder in reversed([parent for parent in path.parents if not parent.exists()]):
             folder.mkdir(0o700, exist_ok=True)
@@ -16,6 +16,8 @@ def replace_file(path: Path, data: bytes, *, private: bool = True) -> None:
             os.open(scratch, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if private else 0o666),
             "wb",
         ) as file:
+            if mode is not None:
+                os.fchmod(file.fileno(), mode)
             file.write(data)
             file.flush()
             os.fsync(file.fileno())

@@ -11,6 +11,7 @@ class Home:
         self.folder = Path(chosen or default).expanduser().absolute()
         self.settings = self.folder / "settings.json"
         self.models = self.folder / "models.json"
+        self.mcp = self.folder / "mcp.json"
         self.instructions = self.folder / "AGENTS.md"
         self.state = self.folder / "ergo"
         self.sessions = self.state / "sessions"
@@ -20,5 +21,5 @@ class Home:
         self.model_cache = self.state / "models"
         self.shared = default.parents[1].expanduser() / ".agents"
         """Skills that every harness reads."""
-        holding_keys = (self.folder / name for name in ("auth.json", "mcp.json"))
+        holding_keys = (self.folder / name for name in ("auth.json", "mcp.json", "mcp-auth.json"))
         self.private = [self.state, self.settings, self.models, *holding_keys]

@@ -17,6 +17,7 @@ from ergo_runtime.resources.layout import Layout, files_under, markdown_files
 from ergo_runtime.resources.root import GRAPHS, ROOT_PARTS, Root
 
 from .graphs import graph_paths, has_graphs
+from .mcp_files import project_programs
 from .pi_packages import pi_resources
 from .sync_record import read_record
 
@@ -75,6 +76,10 @@ class Project:
         return self.folder / ".pi" / "settings.json"
 
     @property
+    def mcp_files(self) -> list[Path]:
+        return [self.folder / ".pi" / "mcp.json", self.folder / ".mcp.json"]
+
+    @property
     def instructions(self) -> list[Path]:
         """AGENTS.md, else CLAUDE.md, in each folder from the top down."""
         found = (
@@ -95,6 +100,7 @@ class Project:
             else:  # a manifest may name files anywhere
                 places += [path / part for part in parts if Path(part).parts[0] not in ROOT_PARTS]
         places += [self.settings, *pi_resources(self.settings), self.lock, *self.instructions]
+        places += [*self.mcp_files, *project_programs(self.folder, self.mcp_files)]
         if self.declared.tools:
             top = self.declared.tools.partition(":")[0].partition(".")[0]
             places += [base / name for base in self._import_path for name in (top, f"{top}.py")]

@@ -15,6 +15,7 @@ Severity = Literal["error", "warning", "note"]
 CODES = {
     "bad-graph": "A graph can't run as it is written.",
     "bad-manifest": "A package.json can't be read.",
+    "bad-mcp": "A project's file of MCP servers, or an entry of it, can't be used.",
     "bad-name": "An agent's name is not valid.",
     "bad-package": "A package doesn't agree with its manifest.",
     "bad-project": "A project's declaration can't be used.",
@@ -40,8 +41,10 @@ CODES = {
     "not-an-agent": "A file among the agents is not loaded as one.",
     "remote-agent": "An agent is remote, and can't run here.",
     "role-violation": "An agent names a delegate that its role may not call.",
+    "secret-in-mcp": "A project's MCP server has what looks like a secret written out.",
     "shadowed-name": "Another root of the project has this name first.",
     "unknown-key": "A key is misspelt or unknown.",
+    "unknown-server": "An agent names an MCP server that the project doesn't set up.",
     "unknown-tool": "A tool is misspelt or unknown.",
     "unreachable-agent": "The declared entry can't reach an agent.",
     "unreadable": "A file can't be read as UTF-8 text.",

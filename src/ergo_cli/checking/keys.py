@@ -6,6 +6,7 @@ from difflib import SequenceMatcher
 from functools import lru_cache
 from itertools import zip_longest
 
+from ergo_agent.mcp_files import granted_server
 from ergo_runtime.errors import did_you_mean
 from ergo_runtime.resources.aliases import ALIASES, OUR_NAMES, our_tools
 from ergo_runtime.resources.dialects import (
@@ -51,6 +52,7 @@ def key_findings(profile: Profile, supplied: Supplied) -> Iterator[Finding]:
             yield Finding(severity, "role-violation", profile.path, note.line or 1, note.text, fix)
     yield from _unknown_keys(profile)
     yield from _unknown_tools(profile, supplied)
+    yield from _unknown_servers(profile, supplied)
     yield from _misspelt_denials(profile, supplied)
 
 
@@ -87,6 +89,19 @@ def _unknown_tools(profile: Profile, supplied: Supplied) -> Iterator[Finding]:
             fix = hint.strip() or "Supply it from the host, if the agent needs it."
         line = _line_of(profile, tool, exactly=severity != "note")
         yield Finding(severity, "unknown-tool", profile.path, line, message, fix)
+
+
+def _unknown_servers(profile: Profile, supplied: Supplied) -> Iterator[Finding]:
+    """Users' own files may have it, so only a near miss is more than a note."""
+    names = {name: tool for tool in profile.all_tools if (name := granted_server(tool))}
+    for name, tool in names.items():
+        if name.lower() not in supplied.servers:
+            hint = _slip(name, supplied.servers)
+            message = f"The MCP server '{name}' is not the project's: each user must set it up."
+            fix = hint.strip() or f"Add it with `ergo mcp add {name} --project`, if all need it."
+            line = _line_of(profile, tool, exactly=bool(hint))
+            severity: Severity = "warning" if hint else "note"
+            yield Finding(severity, "unknown-server", profile.path, line, message, fix)
 
 
 def _misspelt_denials(profile: Profile, supplied: Supplied) -> Iterator[Finding]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ergo_agent.lock import read_lock
+from ergo_agent.mcp_files import project_entries
 from ergo_agent.project import Project
 from ergo_runtime.errors import InputError
 from ergo_runtime.resources.header import read_text
@@ -24,6 +25,7 @@ class Supplied:
     agents: frozenset[str] = frozenset()
     skills: frozenset[str] = frozenset()
     """These and `agents` are in the project's lock file. Their files are on one machine only."""
+    servers: frozenset[str] = frozenset()
 
 
 def supplied_by(project: Project, *, packaged: bool) -> Supplied:
@@ -39,6 +41,7 @@ def supplied_by(project: Project, *, packaged: bool) -> Supplied:
         frozenset(
             command_key(os.path.basename(os.path.dirname(s))) for p in pins for s in p.skills
         ),
+        frozenset(entry.name.lower() for entry in project_entries(project.mcp_files)),
     )
 
 

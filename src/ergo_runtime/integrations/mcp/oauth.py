@@ -7,48 +7,26 @@ from contextlib import aclosing
 import httpx2
 from mcp.client.oauth import (
     AuthorizationRequiredError,
-    BearerAuth,
     Challenge,
     OAuthError,
     OAuthUnavailableError,
     UserAuth,
 )
 
+from ...errors import ErgoError
 from .config import ServerConfig
 from .oauth_account import Account
 
 _Flow = AsyncGenerator[httpx2.Request, httpx2.Response]
 
 
-def auth_for(name: str, config: ServerConfig) -> httpx2.Auth:
-    """For any server with a `url`. A refusal raises `OAuthError`, which names the next step."""
-    own_header = "authorization" in map(str.lower, config.headers)
-    has_userinfo = bool(httpx2.URL(config.url or "").userinfo)
-    if config.bearer_token or own_header or has_userinfo:
-        return _Given(name, config)
-    return _SignedIn(Account(name, config))
+class SignInError(ErgoError, OAuthError):
+    """As an `OAuthError`, it fails one request and leaves the connection open."""
 
 
-class _Given(httpx2.Auth):
-    """Credentials that the configuration holds."""
-
-    def __init__(self, name: str, config: ServerConfig) -> None:
-        self._name, self._source = name, config.source or "its configuration"
-        self._url = url = httpx2.URL(config.url or "")
-        self._inner = (
-            httpx2.BasicAuth(url.username, url.password) if url.userinfo else httpx2.Auth()
-        )
-        if config.bearer_token:  # the user wrote the address, so plain HTTP is their choice
-            self._inner = BearerAuth(config.bearer_token.strip(), allow_insecure_http=True)
-
-    async def async_auth_flow(self, request: httpx2.Request) -> _Flow:
-        if request.url.netloc != self._url.netloc:
-            raise OAuthError(f"The credentials of '{self._name}' are for another address.")
-        async with aclosing(self._inner.async_auth_flow(request)) as flow:
-            response = yield await anext(flow)
-        if response.status_code == 401:
-            fix = f"Check them in {self._source}."
-            raise OAuthError(f"'{self._name}' refused its credentials. {fix}")
+def auth_for(name: str, config: ServerConfig) -> httpx2.Auth | None:
+    """For a server that is given no Authorization header. A password in its URL stands for one."""
+    return None if httpx2.URL(config.url or "").userinfo else _SignedIn(Account(name, config))
 
 
 class _SignedIn(httpx2.Auth):
@@ -81,17 +59,17 @@ class _SignedIn(httpx2.Auth):
             self._user = None  # the next sign-in may be with another issuer
             if isinstance(error, AuthorizationRequiredError) and error.challenge:
                 await account.remember(error.challenge)
-            raise OAuthError(_advice(account, error), reason=error.reason) from None
+            raise _explained(account, error) from None
 
 
-def _advice(account: Account, error: OAuthError) -> str:
-    login = f"Run `ergo mcp login {account.name}`."
+def _explained(account: Account, error: OAuthError) -> SignInError:
+    fix = f"Run `ergo mcp login {account.name}`."
     if not account.folder:
-        login = "Give it a bearer token, or a token folder and a sign-in."
+        fix = "Give it a bearer_token, or a token_folder to sign in with."
     if isinstance(error, OAuthUnavailableError):
-        return f"The sign-in to '{account.name}' can't be renewed now: {error}. Try again later."
+        return SignInError(f"Its sign-in can't be renewed now: {error}.", "Try again later.")
     if error.reason == "insufficient_scope":
-        return f"'{account.name}' needs more permissions than you granted. {login}"
+        return SignInError("It needs more permissions than you granted.", fix)
     if isinstance(error, AuthorizationRequiredError):
-        return f"'{account.name}' needs you to sign in. {login}"
-    return f"The sign-in to '{account.name}' doesn't work: {error}. {login}"
+        return SignInError("It needs you to sign in.", fix)
+    return SignInError(f"Its sign-in doesn't work: {error}.", fix)

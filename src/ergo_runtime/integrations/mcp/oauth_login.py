@@ -1,7 +1,5 @@
 """Signing in to a server and out of it, when the user asks for that."""
 
-import os
-import shutil
 from collections.abc import Awaitable, Callable
 
 from mcp.client.oauth import OAuthError, PreRegistrationRequiredError, authorize_in_browser
@@ -56,14 +54,10 @@ async def login(
         raise ErgoError(cause, fix, path=source) from None
 
 
-async def logout(name: str, config: ServerConfig) -> tuple[bool, bool]:
-    """Forgets all that is stored. Gives whether there were tokens, and if they were revoked."""
-    if not (config.token_folder and os.path.isdir(config.token_folder)):
-        return False, False
+async def revoke(name: str, config: ServerConfig) -> bool | None:
+    """Deletes its tokens. Gives whether their issuer revoked them, or None if there were none."""
     try:
         user = await Account(name, config).user()
-        return await user.get_tokens() is not None, await user.delete_tokens()
+        return await user.delete_tokens() if await user.get_tokens() else None
     except OAuthError:  # a store that can't be read, or an entry that has changed
-        return True, False
-    finally:
-        shutil.rmtree(config.token_folder)
+        return False

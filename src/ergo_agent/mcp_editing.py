@@ -1,0 +1,179 @@
+"""Adding a server to a file, and removing one."""
+
+import fcntl
+import json
+import os
+import re
+import shutil
+import stat
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ergo_runtime.errors import InputError
+
+from .files import replace_file
+from .host import Host
+from .mcp_entry import config_of
+from .mcp_files import KEY, Entry, is_script, read_document, read_entries
+from .mcp_secrets import written_secrets
+from .project import find_project
+from .trust import TrustStore
+
+_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+
+
+@dataclass(frozen=True, kw_only=True)
+class NewServer:
+    name: str
+    target: Sequence[str]
+    """A URL, or a command with its arguments."""
+    env: Sequence[str] | None = None
+    header: Sequence[str] | None = None
+    bearer_env: str | None = None
+    sse: bool = False
+    client_id: str | None = None
+    client_secret_env: str | None = None
+    scope: Sequence[str] | None = None
+    redirect_port: int | None = None
+    trust_hints: bool = False
+    project: bool = False
+    replace: bool = False
+    not_secret: bool = False
+
+
+def add_server(host: Host, new: NewServer) -> tuple[Entry, list[str]]:
+    """Also gives what the user should know."""
+    files, notes = host.project.mcp_files, []
+    if new.project and new.trust_hints:
+        raise InputError("Only your own file can believe a server's hints.", "Drop --project.")
+    path = host.home.mcp
+    if new.project:
+        existing = [file for file in files if os.path.lexists(file)]
+        holding = [file for file in existing if _key_in(read_document(file), new.name)]
+        path = [*holding, *existing, *files][0]
+    entry = Entry(new.name, _written(new, host.project.folder), path, new.project)
+    config_of(entry, None, host.project.folder)
+    secrets = {} if new.not_secret else written_secrets(entry, host.env)
+    if secrets and new.project:
+        cause = f"{', '.join(dict.fromkeys(secrets.values()))} looks like a secret,"
+        fix = "Write '${NAME}' in single quotes and set that variable, or add --not-secret."
+        raise InputError(f"{cause} and a project's files get shared.", fix, path=path)
+    with _editing(host, entry) as document:
+        if (earlier := _key_in(document, new.name)) and not new.replace:
+            fix = "Choose another name, or add --replace."
+            raise InputError(f"There is already an MCP server '{earlier}'.", fix, path=path)
+        servers = document.setdefault(KEY, {})
+        if earlier and earlier != new.name:
+            del servers[earlier]
+        servers[new.name] = entry.written
+    if secrets and path.stat().st_mode & 0o044:
+        notes.append(f"{path} now holds a secret, and other users may read it: `chmod 600` it.")
+    return entry, notes
+
+
+def remove_server(host: Host, name: str, *, project: bool) -> Entry:
+    """With its stored sign-in."""
+    for path in host.project.mcp_files if project else [host.home.mcp]:
+        for entry in read_entries(path, of_project=project):
+            if entry.name.lower() == name.lower():
+                with _editing(host, entry) as document:
+                    document.get(KEY, {}).pop(entry.name, None)
+                shutil.rmtree(host.mcp.token_folder(entry), ignore_errors=True)
+                return entry
+    if other := host.mcp.find(name):
+        whose, fix = ("your own", "Drop") if project else ("the project's", "Add")
+        raise InputError(f"'{name}' is {whose} server.", f"{fix} --project.", path=other.entry.path)
+    raise host.mcp.missing(name)
+
+
+def _key_in(document: Mapping[str, Any], name: str) -> str | None:
+    return next((key for key in document.get(KEY, {}) if key.lower() == name.lower()), None)
+
+
+@contextmanager
+def _editing(host: Host, entry: Entry) -> Iterator[dict[str, Any]]:
+    """One writer at a time. A project that was trusted stays so: this is the user's own change."""
+    target, folder = Path(os.path.realpath(entry.path)), host.project.folder
+    if entry.of_project and not (host.trusted or target.is_relative_to(folder)):
+        cause = f"It is a link to {target}, and the project is not trusted."
+        raise InputError(cause, "Check the link, then run `ergo trust`.", path=entry.path)
+    target.parent.mkdir(0o777 if entry.of_project else 0o700, parents=True, exist_ok=True)
+    store, turn = TrustStore(host.home.trust), os.open(target.parent, os.O_RDONLY)
+    try:
+        fcntl.flock(turn, fcntl.LOCK_EX)
+        trusted = entry.of_project and store.standing(find_project(folder)) == "trusted"
+        yield (document := read_document(entry.path))
+        before = target.read_bytes() if target.exists() else b""
+        mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else None
+        replace_file(target, _encoded(document, before), private=not entry.of_project, mode=mode)
+        if trusted:
+            store.grant(find_project(folder))
+    finally:
+        os.close(turn)
+
+
+def _encoded(document: Mapping[str, Any], before: bytes) -> bytes:
+    """With the file's own indent and line ends."""
+    indent = re.search(rb"\n([ \t]+)\S", before)
+    text = json.dumps(document, indent=indent[1].decode() if indent else 2, ensure_ascii=False)
+    data = f"{text}\n".encode(errors="backslashreplace")  # which is JSON's escape too
+    return data.replace(b"\n", b"\r\n") if b"\r\n" in before else data
+
+
+def _written(new: NewServer, folder: Path) -> dict[str, Any]:
+    first, *rest = new.target
+    oauth = {
+        "clientId": new.client_id,
+        "clientSecret": _reference(new.client_secret_env, "--client-secret-env"),
+        "scope": " ".join(new.scope or ()),
+        "callbackPort": new.redirect_port,
+    }
+    headers = dict(map(_header, new.header or ()))
+    if new.bearer_env:
+        headers["Authorization"] = f"Bearer {_reference(new.bearer_env, '--bearer-env')}"
+    written: dict[str, Any]
+    if "://" in first:
+        if rest or new.env:
+            raise InputError("A URL takes no arguments and no --env.", "Use --header.")
+        written = {"type": "sse" if new.sse else "http", "url": first, "headers": headers}
+        written["oauth"] = {key: value for key, value in oauth.items() if value not in (None, "")}
+    elif headers or new.sse or any(oauth.values()):
+        raise InputError("Headers and sign-ins are for a URL.", "Give a program --env NAME.")
+    elif " " in first and not rest and not (folder / first).exists():
+        raise InputError("The command is in one piece.", "Give its words after --, unquoted.")
+    else:
+        words = new.target if new.project else list(_anchored(new.target, folder))
+        variables = dict(map(_variable, new.env or ()))
+        written = {"command": words[0], "args": list(words[1:]), "env": variables}
+    written["ergo"] = {"trustHints": True} if new.trust_hints else {}
+    return {key: value for key, value in written.items() if value}
+
+
+def _anchored(words: Sequence[str], folder: Path) -> Iterator[str]:
+    """The user's servers start in every folder, and must not run another folder's script."""
+    for place, word in enumerate(words):
+        runs = is_script(word) or (place == 0 and os.sep in word)
+        yield os.path.normpath(folder / word) if runs and os.path.isfile(folder / word) else word
+
+
+def _reference(name: str | None, flag: str) -> str | None:
+    # What isn't in capitals is more likely the secret itself, expanded by the shell.
+    if name and not (_NAME.fullmatch(name) and name == name.upper()):
+        raise InputError(f"{flag} takes a variable's name.", "Give one like MY_TOKEN, with no $.")
+    return name and f"${{{name}}}"
+
+
+def _variable(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not _NAME.fullmatch(name):
+        raise InputError("An --env has no name.", "Give NAME=VALUE, or NAME to pass yours on.")
+    return name, value if equals else _reference(name, "--env") or ""
+
+
+def _header(text: str) -> tuple[str, str]:
+    if not (found := re.fullmatch(r"([\w-]+)\s*[:=]\s*(.*)", text, re.DOTALL)):
+        raise InputError("A --header has no name.", "Give 'Name: value'.")
+    return found[1], found[2]
