@@ -17,7 +17,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 SETTINGS = json.loads(sys.argv[1])
 CURRENT = SETTINGS.get("current")
 TOOLS = [{"name": tool} if isinstance(tool, str) else tool for tool in SETTINGS["tools"]]
-FEATURES = {"tools": {"listChanged": True}, **dict.fromkeys(SETTINGS.get("features", ()), {})}
+FEATURES = {"tools": {"listChanged": True}, **{f: {} for f in SETTINGS.get("features", ())}}
 FORM = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
 SAMPLE = {"messages": [{"role": "user", "content": {"type": "text", "text": "Rhyme."}}]}
 SAMPLE |= {"maxTokens": 50, "systemPrompt": "Be brief.", "includeContext": "allServers"}
@@ -165,9 +165,11 @@ class Handler(BaseHTTPRequestHandler):
         message = json.loads(self.rfile.read(int(self.headers["content-length"])))
         session, token = self.headers["mcp-session-id"], self.headers["authorization"]
         if token != SETTINGS.get("authorization"):
-            return self.begin(401)
+            self.begin(401)
+            return
         if session and session not in sessions:
-            return self.begin(404)
+            self.begin(404)
+            return
         if message.get("method") == "initialize":
             sessions.add(session := os.urandom(8).hex())
         self.begin(200 if {"id", "method"} <= message.keys() else 202, session)
@@ -177,7 +179,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.begin(405)
 
-    do_DELETE = do_GET  # noqa: N815
+    do_DELETE = do_GET
 
     def begin(self, status, session=None):
         self.send_response(status)

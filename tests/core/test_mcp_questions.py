@@ -12,7 +12,7 @@ from ergo_runtime.testing import ScriptedModel
 from .kit import resume
 from .mcp_kit import answering, both_protocols, lab_fixture, named, texts, use  # noqa: F401
 
-RHYME = AssistantMessage([Text("Time.")], model="a/b", usage=Usage(70, 30))
+RHYME = AssistantMessage([Text("Time.")], model="a/b", usage=Usage(7000, 3000))
 
 
 @both_protocols
@@ -97,7 +97,7 @@ def test_sampling_is_shown_charged_and_blind_to_the_conversation(lab, current):
     aside = played.model.requests[1]
     assert (aside.system, aside.tools, len(aside.messages)) == ("Be brief.", (), 1)
     assert "Time." in texts(played)[0]
-    assert played.result.usage.total == 100
+    assert [s.usage.total for s in played.result.spend if s.model == "a/b"] == [10_000]
 
 
 @both_protocols
@@ -110,7 +110,7 @@ def test_sampling_that_is_not_allowed_costs_nothing(lab, current, sampling, answ
 
 def test_sampling_stops_at_the_budget(lab):
     server = lab.server("sample", current=True, config={"sampling": "allow"})
-    played = lab.play(server, use("sample", rounds=5), RHYME, RHYME, budget=Budget(tokens=100))
+    played = lab.play(server, use("sample", rounds=5), RHYME, RHYME, budget=Budget(tokens=10_000))
     assert (played.result.status, len(played.model.requests)) == ("stopped", 2)
     assert "budget is used up" in texts(played)[0]
 

@@ -298,12 +298,14 @@ def test_propose_mode_sends_nothing_until_the_proposal_is_applied(lab):
 
 
 def test_an_extension_guards_these_calls_too(lab):
-    guard = Extension(
-        "guard",
-        before_call=lambda _, call: Deny("not that") if call.arguments else None,
-        after_call=lambda _, call, output: "filtered",
-    )
-    played = lab.play(lab.server("x"), [use("x", n=1), use("x")], extensions=[guard])
+    class Guard(Extension):
+        def before_call(self, scope, call):
+            return Deny("not that") if call.arguments else None
+
+        def after_call(self, scope, call, output):
+            return "filtered"
+
+    played = lab.play(lab.server("x"), [use("x", n=1), use("x")], extensions=[Guard()])
     assert "not that" in texts(played)[0]
     assert (texts(played)[1], len(lab.received("tools/call"))) == ("filtered", 1)
 

@@ -22,7 +22,9 @@ async def web_streams(
     # Uncompressed, so that the cap on a response is a cap on memory.
     headers = httpx2.Headers({"accept-encoding": "identity"})
     headers.update(config.headers)
-    auth = auth_for(name, config)
+    if config.bearer_token:
+        headers["authorization"] = f"Bearer {config.bearer_token.strip()}"
+    auth = None if "authorization" in headers else auth_for(name, config)
 
     async def sending(request: httpx2.Request) -> None:
         hide(request.headers.get("authorization", "").rpartition(" ")[2])
