@@ -17,6 +17,7 @@ from ergo_runtime.resources.team import find_profile
 
 from . import SUITE
 from .collection import open_root
+from .external_agents import external_roots
 from .home import Home
 from .indexed_root import IndexedRoot
 from .installed import installed_roots
@@ -38,6 +39,8 @@ if TYPE_CHECKING:
     from ergo_runtime.extensions import Extension
     from ergo_runtime.providers.config import ModelConfig
     from ergo_runtime.runtime import Runtime
+
+    from .mcp_config import McpSetup
 
 DEFAULT_AGENT = "chief-agent"
 TRUST_ADVICE = "Read it, then run `ergo trust`, or add --trust for one command."
@@ -98,7 +101,16 @@ class Host:
             self._open(self.home.folder, HARNESS_FOLDERS[".pi"]),
             Root(self.home.shared, HARNESS_FOLDERS[".agents"]),
         ]
-        return [*explicit, *project, *user, *self.installed, Root(SUITE)]
+        return [*explicit, *project, *user, *self.external, *self.installed, Root(SUITE)]
+
+    @cached_property
+    def external(self) -> list[Root]:
+        """The external agents: the project's, then the user's."""
+        project, home = self.project, self.env.get("HOME", "")
+        return [
+            *external_roots(project.settings, project.folder, home, trusted=self.trusted),
+            *external_roots(self.home.settings, self.home.folder, home),
+        ]
 
     @cached_property
     def installed(self) -> list[Root]:
@@ -108,7 +120,18 @@ class Host:
     def warnings(self) -> list[str]:
         """For the user to read before a run: all that was left out."""
         _ = self.installed  # looking for packages may add notices
-        return [*self.notices, *filter(None, [self._skipped])]
+        servers = self.mcp.warnings if self.has_mcp_files else []
+        return [*self.notices, *servers, *filter(None, [self._skipped])]
+
+    @property
+    def has_mcp_files(self) -> bool:
+        return any(map(os.path.lexists, (self.home.mcp, *self.project.mcp_files)))
+
+    @cached_property
+    def mcp(self) -> "McpSetup":
+        from .mcp_config import McpSetup
+
+        return McpSetup(self.home, self.project, self.env, trusted=self.trusted)
 
     @property
     def _skipped(self) -> str | None:
@@ -177,7 +200,8 @@ class Host:
         self.chosen = f"Using {model}: it is set in {source}." if model and source else None
         if isinstance(agent, str) and (source or not model):
             agent = find_profile(agent, self.roots)[1]
-        if isinstance(agent, Profile) and (source or not model) and agent.route(None):
+        own = isinstance(agent, Profile) and (agent.external or agent.route(None))
+        if own and (source or not model):
             self.chosen = None  # the agent names its own
         elif not model:
             from ergo_runtime.providers.catalog import Catalog
@@ -219,6 +243,9 @@ class Host:
                 origin["project"] = str(project.folder)
             if project.declared.tools:
                 origin["tools"] = project.declared.tools
+        if self.has_mcp_files:
+            overrides["mcp_servers"] = self.mcp.beside(overrides.get("mcp_servers") or {})
+            origin |= {"mcp": self.mcp.of_project} if self.mcp.of_project else {}
         if offered := host_tools(self.env):
             own = [*tools, *(function for each in extensions for function in each.tools)]
             taken = {Tool.of(function).name.lower() for function in own}

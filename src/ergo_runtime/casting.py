@@ -44,7 +44,7 @@ class Casting:
             if len(self._casts) >= _REMEMBERED:  # a host may make a profile for each request
                 self._casts = {}
             home, profile = self._find(agent, self._roots)
-            resolver = Resolver(self._roots, freeze=False)
+            resolver = Resolver(self._roots, freeze=False, hosted=True)
             resolver.add(home, profile)
             # With the agent, which keeps its id taken.
             known = self._casts[key] = agent, self._cast(resolver, home, [profile])
@@ -57,7 +57,7 @@ class Casting:
         opening = self._opening(program, prompt)
         own = CodeRoot(agent for agent in program.agents if isinstance(agent, Profile))
         roots = list(dict.fromkeys([own, *filter(None, [program.root]), *self._roots]))
-        resolver = Resolver(roots, freeze=False)
+        resolver = Resolver(roots, freeze=False, hosted=True)
         names = [agent if isinstance(agent, str) else agent.name for agent in program.agents]
         found = []
         for name in names:

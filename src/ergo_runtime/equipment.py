@@ -123,8 +123,10 @@ class Equipment:
             raise InputError(cause, "Resume it on a Runtime(memory=...).")
         self.check_rules(spec.policy, near_misses_only=True)  # others may be for another host
         for member in spec.team.members:
-            if member.profile.external and member.profile.path not in self.external_agents:
-                cause = f"The run has the external agent '{member.profile.name}', which isn't set up."
+            if external := self.external_agents.get(member.profile.path):
+                external.environment(self.env)  # raises for a variable that is not set
+            elif member.profile.external:
+                cause = f"The run's external agent '{member.profile.name}' is not set up."
                 fix = "Give it to the runtime, or name it in settings (a project's need trust)."
                 raise InputError(cause, fix, code="missing-agent")
             if member.profile.region is not None or member.profile.bound_model is not None:

@@ -65,6 +65,8 @@ class Tree:
     extensions: "Extensions | None" = None
     external_agents: Mapping[str, "ExternalAgent"] = field(default_factory=dict)
     """By the paths of their profiles."""
+    lent_keys: set[str] = field(default_factory=set)
+    """Those that external agents were given."""
     faulty_watchers: set[str] = field(default_factory=set)
     told: set[str] = field(default_factory=set)
     """The notices that a run gives only once."""
@@ -91,7 +93,7 @@ class Tree:
     @property
     def secrets(self) -> Sequence[str]:
         source = self.source()
-        return [*self.keys, *source.secrets] if source else self.keys
+        return [*self.keys, *self.lent_keys, *(source.secrets if source else ())]
 
     def hooks(self, name: str) -> "Sequence[Hook]":
         return self.extensions.hooks[name] if self.extensions else ()

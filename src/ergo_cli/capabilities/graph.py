@@ -5,8 +5,16 @@ from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from ergo_runtime.errors import InputError
-from ergo_runtime.resources.profile import EVERY_AGENT, MAY_DELEGATE_TO, Profile, name_key
+from ergo_runtime.resources.profile import (
+    DEFAULT_TOOLS,
+    EVERY_AGENT,
+    MAY_DELEGATE_TO,
+    Profile,
+    name_key,
+)
 from ergo_runtime.resources.root import Root
 from ergo_runtime.resources.team import Resolver, find_profile
 
@@ -83,7 +91,7 @@ class Graph(Resolver):
 
     def __init__(self, roots: Sequence[Root]) -> None:
         self._readable = {root: _as_trusted(root) for root in roots}
-        super().__init__(list(self._readable.values()), freeze=False)
+        super().__init__(list(self._readable.values()), freeze=False, hosted=True)
         self._nodes: dict[str, Node] = {}
         self._shared: dict[tuple[Root, str, str], Reach] = {}
 
@@ -101,7 +109,9 @@ class Graph(Resolver):
 
     def _node(self, profile: Profile) -> Node:
         if profile.path not in self._nodes:
-            self._nodes[profile.path] = Node(profile)
+            # Nothing limits an external agent's own process.
+            tools = DEFAULT_TOOLS if profile.external else profile.tools
+            self._nodes[profile.path] = Node(replace(profile, tools=tools))
         return self._nodes[profile.path]
 
     def _nodes_at(self, places: dict[str, int]) -> list[Node]:
@@ -116,6 +126,11 @@ class Graph(Resolver):
                 node.faults[name] = self.dropped[-1]
         except InputError as fault:
             node.faults[name] = fault
+        return {}
+
+    def _external(self, caller: Profile, name: str) -> dict[str, int]:
+        stand_in = Profile(name=name, instructions="", external="?", path=f"<external>#{name}")
+        self._node(caller).named.append(self._node(stand_in))
         return {}
 
     def _everyone(self, caller: Profile, own_first: list[Root], wildcard: str) -> dict[str, int]:

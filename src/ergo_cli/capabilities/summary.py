@@ -52,6 +52,8 @@ def _powers(node: Node, reached: list[Ability]) -> str:
             for name in profile.delegates
         ]
         parts.append(f"{'runs' if is_graph else 'calls'} {listed(names)}")
+    if external := [each.profile.name for each in node.named if each.profile.external]:
+        parts.append(f"starts external agents, which are outside the gate: {listed(external)}")
     usual = Ability("model", RUNS_MODEL)
     if more := in_order(beyond(dict.fromkeys(reached), {*node.own, usual})):
         shown = [

@@ -3,14 +3,17 @@
 import asyncio
 import os
 import re
+from functools import partial
 from pathlib import Path
 
 from prompt_toolkit.formatted_text import AnyFormattedText
 
 from ergo_agent.conversation import own_prompts
+from ergo_agent.mcp_prompts import is_prompt_command
 from ergo_agent.views.literal import Row, literal
 from ergo_runtime import __version__, events
 from ergo_runtime.errors import ErgoError, InputError, did_you_mean
+from ergo_runtime.messages import Image
 from ergo_runtime.run import Run
 from ergo_runtime.sessions.session import UNDER_WAY
 from ergo_runtime.status import EXIT_CODES
@@ -22,6 +25,7 @@ from .commands import COMMANDS, Command, displaced_templates
 from .completion import ChatCompleter
 from .conversation import Conversation
 from .history import FolderHistory
+from .mcp import prompt_choices, prompt_command, server_commands
 from .mentions import FileIndex, caution, mentioned
 from .outbox import Outbox
 from .recap import recap
@@ -43,7 +47,9 @@ class Chat:
         self.talk, self._attachments = talk, attachments
         self.commands = dict(COMMANDS)
         """By name, with its slash. One that is added here is completed and listed in /help."""
-        completer = ChatCompleter(self._choices, FileIndex(talk.workspace))
+        completer = ChatCompleter(
+            self._choices, FileIndex(talk.workspace), partial(prompt_choices, talk)
+        )
         history = FolderHistory(talk.host.home.state, talk.host.project.folder)
         self.screen = Screen(self, completer, history)
         self.scene = self.screen.scene
@@ -94,7 +100,7 @@ class Chat:
         elif command and command.at_once:
             self._aside = asyncio.ensure_future(command.run(self, argument))
         elif self._run and not (
-            self._is_command(text) or any(mentioned(text, self.talk.workspace))
+            command or self._is_command(text) or any(mentioned(text, self.talk.workspace))
         ):
             self._outbox.send(self._run, text, follow_up=follow_up)
         else:  # a run's inbox takes only text
@@ -127,17 +133,19 @@ class Chat:
         if hint and self.talk.outcome in UNDER_WAY:
             self.say("Its last run has not ended. /resume goes on with it.", "yellow")
 
-    async def send(self, text: str) -> None:
-        """Run the agent on a prompt, with the files that it mentions."""
+    async def send(self, text: str, *, served: list[Image] | None = None) -> None:
+        """Run a prompt, with the files that it mentions or, if a server wrote it, its images."""
         if self.talk.outcome == "paused":  # but another process may have answered
             await self.talk.take_stock()
         if self.talk.outcome == "paused":
             fix = "Answer it first with /resume, or leave it behind with /fork or /new."
             raise InputError("A request of the last run waits for you.", fix)
-        paths = list(dict.fromkeys(mentioned(text, self.talk.workspace)))
+        paths = list(dict.fromkeys(mentioned(text if served is None else "", self.talk.workspace)))
         files = [*map(str, self._attachments), *[p for p in paths if await self._may_attach(p)]]
         try:
-            run = self.talk.start(text, files, self._approver())
+            run = self.talk.start(
+                text, [*(served or ()), *files], self._approver(), literal=served is not None
+            )
         except InputError as error:
             if unfit := [path for path in self._attachments if str(path) == str(error.path)]:
                 self._attachments.remove(unfit[0])  # or it would block every prompt
@@ -194,6 +202,8 @@ class Chat:
             name = text.split()[0]
             fix = f"{did_you_mean(name, self._choices(''))}/help lists them."
             raise InputError(f"There is no command {name}.", fix)
+        elif self.talk.external and text.startswith("//"):  # its command, with a name of ours
+            await self.send(text[1:])
         else:
             await self.send(text)
 
@@ -240,6 +250,8 @@ class Chat:
         return (answer or "").strip().lower() in ("y", "yes")
 
     def _command_in(self, text: str) -> tuple[Command | None, str]:
+        if is_prompt_command(text):
+            return prompt_command(text), ""
         found = _COMMAND.fullmatch(text)
         return (
             (self.commands.get(found[1].lower()), (found[2] or "").strip()) if found else (None, "")
@@ -249,10 +261,8 @@ class Chat:
         """Ours, or a slip. Templates, skills and paths go to the runtime."""
         if not (found := _COMMAND.fullmatch(text)):
             return False
-        name = found[1].lower()
-        known = name.startswith("/skill:") or name in map(
-            str.lower, own_prompts(self.talk, untrusted=True)
-        )
+        name, own = found[1].lower(), own_prompts(self.talk, untrusted=True)
+        known = self.talk.external or name.startswith("/skill:") or name in map(str.lower, own)
         return name in self.commands or not (known or os.path.lexists(found[1]))
 
     def _choices(self, name: str) -> dict[str, str]:
@@ -261,7 +271,11 @@ class Chat:
                 command = self.commands.get(name.lower())
                 return command.choices(self.talk) if command and command.choices else {}
             ours = {name: command.help for name, command in self.commands.items()}
-            return ours | {k: v for k, v in own_prompts(self.talk).items() if k not in ours}
+            ours |= server_commands(self.talk)
+            own = own_prompts(self.talk).items()
+            if self.talk.external:
+                return ours | {f"/{k}" if k in ours else k: v for k, v in own}
+            return ours | {k: v for k, v in own if k not in ours}
         except (ErgoError, OSError):  # using the command will say what is wrong
             return {}
 

@@ -65,7 +65,7 @@ def displaced_templates(talk: Conversation) -> dict[str, Command]:
     def runner(name: str) -> Action:
         return lambda chat, arguments: chat.send(f"{name} {arguments}")
 
-    own = {name.lower(): text for name, text in own_prompts(talk).items()}
+    own = {} if talk.external else {name.lower(): text for name, text in own_prompts(talk).items()}
     return {f"/template:{n[1:]}": Command(runner(n), own[n]) for n in COMMANDS if n in own}
 
 

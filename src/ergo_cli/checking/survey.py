@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ergo_agent import SUITE
 from ergo_agent.collection import collection_layout
+from ergo_agent.external_agents import external_roots
 from ergo_agent.graphs import graph_paths, is_graph_path, signs_of_a_graph
 from ergo_agent.lock import read_lock
 from ergo_agent.project import find_project
@@ -32,6 +33,7 @@ from .scopes import (
     repository_of,
     scope_of,
 )
+from .servers import server_findings
 from .supplied import supplied_by
 
 _CHECK_A_SOURCE = "To check a source, give it to `ergo install --dry-run`."
@@ -143,7 +145,10 @@ def _check_folder(folder: Path, result: Survey, *, search: bool) -> bool:
     """False if there is nothing in it to check."""
     try:
         scope = scope_of(folder, search=search)
-        found, files = list(_scope_findings(scope)), scope.files
+        found, files = list(_scope_findings(scope)), {*scope.files}
+        for path in filter(os.path.lexists, scope.project.mcp_files):
+            found += server_findings(path)
+            files.add(str(path))
     except InputError as fault:
         result.findings.append(of_fault(fault, "bad-project"))
         result.files.add(fault.path or str(folder))
@@ -174,6 +179,9 @@ def _check_parts(scope: Scope, wanted: list[Path], result: Survey) -> None:
 def _scope_findings(scope: Scope, around: Sequence[Root] = ()) -> Iterator[Finding]:
     project, suite = scope.project, Root(SUITE)
     declared_in = project.folder / PYPROJECT if project.declared.agent else None
+    external = external_roots(project.settings, project.folder, "")
+    yield from (of_fault(fault, "bad-project") for root in external for fault in root.faults)
+    around = [*around, *external]
     for root in scope.roots:
         packaged = is_package(root.path)
         others = [other for other in (*scope.roots, *around, suite) if other.path != root.path]

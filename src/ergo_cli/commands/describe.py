@@ -127,6 +127,7 @@ def _description(profile: Profile, trusted: bool, tree: list[str], servers: dict
         "Optional": ", ".join(profile.optional_tools),
         "MCP": "; ".join(f"{grant} ({state})" for grant, state in servers.items()),
         "Delegates": ", ".join(profile.delegates),
+        "External": ", ".join(profile.external_delegates),
         "Model": _route(profile) or "the run's",
         "Thinking": profile.thinking_level,
     }
@@ -200,7 +201,7 @@ def _facts(profile: Profile, trusted: bool) -> dict[str, object]:
         "tools": [tool for tool, patterns in profile.grants.items() if "*" in patterns],
         "optionalTools": profile.optional_tools,
         "scopedTools": profile.scoped_tools,
-        "delegates": profile.delegates,
+        "delegates": (*profile.delegates, *profile.external_delegates),
         "path": profile.path,
         "trusted": trusted,
         **({"external": profile.external} if profile.external else {}),

@@ -1,12 +1,15 @@
 import asyncio
 import sys
+from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Annotated, Any, BinaryIO
 
 import msgspec
 import typer
 
+from ergo_agent.mcp_prompts import expand_prompt, is_prompt_command
 from ergo_runtime.errors import InputError
+from ergo_runtime.messages import Image
 from ergo_runtime.resources.layout import find_layout
 
 from ..following import follow, reserved_stdout
@@ -55,14 +58,23 @@ def run_command(
             if graph is None
             else launch_graph(settings, graph, root, cwd, trust=trust, session=session)
         )
+        words, images = text, list[Image]()
+        if served := is_prompt_command(text):
+            async with AsyncExitStack() as on_failure:
+                on_failure.push_async_callback(runtime.aclose)
+                words, images = await expand_prompt(host, runtime, text)
+                on_failure.pop_all()
+        own_servers = host.has_mcp_files and bool(host.mcp.of_project)
+        own_servers = own_servers or any(root.external for root in host.roots)
         return await follow(
             runtime,
             lambda approver: runtime.start(
                 name,
-                text,
+                words,
+                literal=served,
                 session=session,
                 approver=approver,
-                attachments=attachments,
+                attachments=[*images, *attachments],
                 plan=plan,
                 output=output,
             ),
@@ -70,7 +82,7 @@ def run_command(
             as_json=as_json,
             typed=output is not None,
             approve_flags=" --trust"
-            if flags.trust and (host.project.declared.tools or runtime.extensions)
+            if flags.trust and (host.project.declared.tools or runtime.extensions or own_servers)
             else "",
         )
 

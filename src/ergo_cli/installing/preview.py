@@ -41,6 +41,8 @@ class Preview:
     required: list[str]
     """The tools that Ergo doesn't supply, without which some agent doesn't start."""
     optional: list[str]
+    agents: list[str]
+    """The external ones that it needs, and that the settings don't name."""
     shadows: list[str]
     shadowed: list[str]
     callers: list[str]
@@ -71,6 +73,7 @@ class Preview:
             ("Templates", [f"/{Path(path).stem}" for path in pin.templates]),
             ("Graphs", graph_names(pin)),
             ("Tools that the host lacks, and that some agent needs to start", self.required),
+            ("External agents that it needs, to be named in your settings", self.agents),
             ("Optional tools that the host lacks", self.optional),
             ("Takes the place of", self.shadows),
             ("Hidden by those of the same name", self.shadowed),
@@ -98,6 +101,7 @@ class Preview:
             "graphs": graph_names(self.change.pin),
             "findings": msgspec.to_builtins(self.findings),
             "missingTools": {"required": self.required, "optional": self.optional},
+            "missingAgents": self.agents,
             "shadows": self.shadows,
             "shadowedBy": self.shadowed,
             "calledBy": self.callers,
@@ -126,6 +130,8 @@ def preview(scope: Scope, change: Change) -> Preview:
             raise renamed(root.faults[0], root.path, change.pin.source)
         required = {tool for profile in root.profiles for tool in profile.tools}
         granted = {tool for profile in root.profiles for tool in profile.grants}
+        external = {name for profile in root.profiles for name in profile.external_delegates}
+        supplied = {key for other in others if other.external for key in other.agents.usable}
         findings = sorted(check_root(root, others), key=lambda f: _SEVERITIES.index(f.severity))
         old = _old_root(scope, change, scratch / "old")
         return Preview(
@@ -134,6 +140,7 @@ def preview(scope: Scope, change: Change) -> Preview:
             [_relative(finding, root) for finding in findings],
             sorted(required - BUILTIN_NAMES),
             sorted(granted - required - BUILTIN_NAMES),
+            sorted(name for name in external if name_key(name) not in supplied),
             list(_namesakes(root, behind)),
             list(_namesakes(root, ahead)),
             list(_callers(root, ahead, others)),

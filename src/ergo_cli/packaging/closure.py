@@ -45,8 +45,25 @@ class Closure:
 def find_closure(name: str, root: Path | None) -> Closure:
     suite = Root(SUITE)
     own = open_root(root) if root else _home_of(name, suite)
-    find_profile(name, [own])
-    return _closure(name, resolve_team(name, [own, suite], freeze=True), [own, suite], None)
+    _require_a_file(find_profile(name, [own])[1])
+    team = resolve_team(name, [own, suite, *_external_roots()], freeze=True)
+    return _closure(name, team, [own, suite], None)
+
+
+def _external_roots() -> list[Root]:
+    """They come last, and only tell that a name which nothing else has is an external agent's."""
+    from ergo_agent.host import Host
+
+    try:
+        return [root for root in Host(trust=True).external if root.external]
+    except InputError:  # the working folder's project has no other part in this build
+        return []
+
+
+def _require_a_file(profile: Profile) -> None:
+    if profile.external:
+        cause = f"'{profile.name}' is an external agent, which can't be packaged."
+        raise InputError(cause, "Make it a delegate of an agent that can.", path=profile.path)
 
 
 def find_graph_closure(name: str, root: Path | None) -> Closure:
@@ -60,10 +77,11 @@ def find_graph_closure(name: str, root: Path | None) -> Closure:
     bare = Root(Path(graph.path or "").parent, Layout((), (), ()))
     own = graph.root or (near[0] if near else bare)
     roots = list(dict.fromkeys([own, *(near if own in near else ()), Root(SUITE)]))
-    resolver = Resolver(roots, freeze=True)
-    places = {
-        profile.name: resolver.add(home, profile) for home, profile in graph.find_agents(roots)
-    }
+    searched = [*roots, *_external_roots()]
+    resolver, places = Resolver(searched, freeze=True), {}
+    for home, profile in graph.find_agents(searched):
+        _require_a_file(profile)
+        places[profile.name] = resolver.add(home, profile)
     lead = Profile(name=graph.name, role="main", instructions="")
     team = Team([*resolver.members, Member(lead, places)], tuple(map(str, resolver.dropped)))
     first = next(step.agent for step in graph.plan.steps if step.name == graph.plan.start[0])
@@ -77,8 +95,10 @@ def _closure(entry: str, team: Team, roots: list[Root], graph: "Graph | None") -
     warnings = [*(str(fault) for root in roots for fault in root.faults), *team.warnings]
     agents: dict[str, Agent] = {}
     for member in team.members[:-1] if graph else team.members:
-        source, home = member.profile, homes[member.profile.path]
-        agent = Agent(_frozen(member, home), home, files[home])
+        if (source := member.profile).external:
+            continue
+        home = homes[source.path]
+        agent = Agent(_frozen(member, home, team), home, files[home])
         agent.home.check(source.path)
         first = agents.setdefault(name_key(source.name), agent)
         if first is not agent and not alike(first.profile, agent.profile):
@@ -115,8 +135,9 @@ def _home_of(name: str, suite: Root) -> Root:
     return find_profile(name, host.roots)[0]
 
 
-def _frozen(member: Member, root: Root) -> Profile:
+def _frozen(member: Member, root: Root, team: Team) -> Profile:
     profile = member.profile
+    external = [name for name, at in member.delegates.items() if team.members[at].profile.external]
 
     def present(skill: str) -> bool:
         """Another harness's file may name a skill that is installed separately."""
@@ -125,7 +146,8 @@ def _frozen(member: Member, root: Root) -> Profile:
     return replace(
         profile,
         description=profile.description or profile.name,  # Go hosts need one
-        delegates=tuple(member.delegates),
+        delegates=tuple(name for name in member.delegates if name not in external),
+        external_delegates=tuple(dict.fromkeys((*profile.external_delegates, *external))),
         skills=profile.skills and tuple(filter(present, profile.skills)),
         harness=DEFAULT_HARNESS if profile.harness is None else profile.harness,
     )

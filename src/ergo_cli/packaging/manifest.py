@@ -36,6 +36,8 @@ class Contract(msgspec.Struct, rename="camel", kw_only=True):
     entry_graph: str | msgspec.UnsetType = msgspec.UNSET
     """A host that knows nothing of graphs starts `entry_agent`, the agent of its first node."""
     agent_dependencies: list[str] = []
+    required_agents: list[str] | msgspec.UnsetType = msgspec.UNSET
+    """External ones, for the host to supply."""
     required_tools: list[str] = []
     optional_tools: list[str] = []
     integrity: dict[str, str] | None = None
@@ -84,6 +86,8 @@ def contract_of(entry: str, profiles: Collection[Profile]) -> Contract:
     return Contract(
         entry_agent=entry,
         agent_dependencies=sorted(profile.name for profile in profiles if profile.name != entry),
+        required_agents=sorted({name for p in profiles for name in p.external_delegates})
+        or msgspec.UNSET,
         required_tools=sorted(required),
         optional_tools=sorted(every - required),
     )

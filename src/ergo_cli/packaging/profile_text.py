@@ -26,6 +26,7 @@ def profile_text(profile: Profile) -> str:
         "optional-tools": ", ".join(profile.optional_tools) if profile.all_tools else NOTHING,
         "scoped-tools": ", ".join(profile.scoped_tools),
         "delegates": ", ".join(profile.delegates),
+        "external-delegates": ", ".join(profile.external_delegates),
         "thinking-level": profile.thinking_level,
         "system-prompt": harness_path(profile),
         "skills": _names(profile.skills),

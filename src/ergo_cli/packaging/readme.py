@@ -26,6 +26,9 @@ def readme_text(
         tools.append(f"- Used if the host has them: {_codes(contract.offered_tools)}.")
     if foreign := [name for name in contract.required_tools if name not in BUILTIN_NAMES]:
         tools.append(f"- Not built into Ergo's core, so the host must supply: {_codes(foreign)}.")
+    if contract.required_agents:
+        names = _codes(contract.required_agents)
+        tools.append(f"- External agents, outside the gate, that the host must supply: {names}.")
     ordered = sorted(profiles, key=lambda profile: profile.name != contract.entry_agent)
     entry = (
         f"the graph `{contract.entry_graph}`"
@@ -97,7 +100,7 @@ def _row(profile: Profile) -> str:
         _text(f"{profile.description} Runs on {route}." if route else profile.description),
         ", ".join(filter(None, (_codes(profile.all_tools), _text(", ".join(profile.scoped_tools)))))
         or "none",
-        _codes(profile.delegates),
+        _codes((*profile.delegates, *profile.external_delegates)),
     )
     return f"| {' | '.join(cells)} |"
 

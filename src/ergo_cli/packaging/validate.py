@@ -107,6 +107,7 @@ def _contract_faults(
     actual = contract_of(entry, profiles)
     for field, listed, needed in (
         ("agentDependencies", stated.agent_dependencies, actual.agent_dependencies),
+        ("requiredAgents", stated.required_agents or [], actual.required_agents or []),
         ("requiredTools", stated.required_tools, actual.required_tools),
         ("optionalTools", stated.optional_tools, actual.optional_tools),
     ):

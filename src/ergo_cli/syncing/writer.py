@@ -208,7 +208,7 @@ def _losses(draft: Draft, absent_delegates: list[str]) -> list[str]:
     if "subagent" in draft.whole:
         if draft.delegates and "subagent" in dropped:
             notes.append("Dropped its delegates: it can't be held to a list of them there.")
-        elif absent_delegates:
+        elif absent_delegates := [*absent_delegates, *profile.external_delegates]:
             notes.append(f"Dropped the delegates that aren't there: {', '.join(absent_delegates)}.")
         if EVERY_AGENT in profile.delegates and "subagent" in draft.kept:
             notes.append('Its delegates, "*", are only the agents of its own root.')

@@ -14,7 +14,7 @@ from .layout import Layout
 from .profile import MAY_DELEGATE_TO, Profile, is_name, name_key
 from .root import Agents, Root
 
-_LISTS = ("tools", "optional_tools", "scoped_tools", "delegates")
+_LISTS = ("tools", "optional_tools", "scoped_tools", "delegates", "external_delegates")
 
 
 class CodeRoot(Root):

@@ -11,7 +11,7 @@ OUR_KEYS = frozenset(
     (
         *("name", "description", "role", "tools", "optional-tools", "scoped-tools", "delegates"),
         *("thinking-level", "system-prompt", "skills", "templates", "provider", "model"),
-        "model-hint",
+        *("model-hint", "external-delegates"),
     )
 )
 ALLOW_KEYS = ("tools", "allowedtools", "allowed-tools", "builtin-tools")

@@ -60,6 +60,8 @@ class Profile(FrozenRecord, frozen=True, kw_only=True):
     """Tools that it has only in part: `bash(git *)` grants and `!bash(git push *)` denies.
     `edit(*)` grants all that is not denied."""
     delegates: tuple[str, ...] = ()
+    external_delegates: tuple[str, ...] = ()
+    """Further ones, which the host must supply as external agents."""
     thinking_level: ThinkingLevel | None = None
     harness: str | None = None
     """The text of its harness prompt, if not the core's own."""

@@ -88,6 +88,7 @@ def read_profile(path: Path, root: Path) -> Profile:
         optional_tools=access.optional_tools,
         scoped_tools=access.scoped_tools,
         delegates=access.delegates,
+        external_delegates=_external_delegates(reading, delegating and role != "meta"),
         thinking_level=_thinking_level(reading),
         harness=_harness(reading, root),
         skills=_bundled(reading, "skills"),
@@ -165,6 +166,17 @@ def _check_keys(reading: Reading) -> None:
                     "bad-tools", key, f"Ergo doesn't read the tool limits in '{key}'.", fix
                 )
             reading.note("unknown-key", key, f"The key '{key}' does nothing. {hint}".rstrip())
+
+
+def _external_delegates(reading: Reading, delegating: bool) -> tuple[str, ...]:
+    key = "external-delegates"
+    names = reading.names(key) or ()
+    if names and not delegating:
+        fix = "Give it the subagent tool, and the role sub or main."
+        raise reading.fault("bad-value", key, "It has external delegates, but can't delegate.", fix)
+    if wrong := next((name for name in names if not is_name(name)), None):
+        raise reading.fault("bad-value", key, f"'{wrong}' is not an agent's name.", "Name each.")
+    return names
 
 
 def _name(reading: Reading) -> str:

@@ -72,16 +72,19 @@ def resolve_team(entry: str, roots: Sequence[Root], *, freeze: bool = False) -> 
     `"*"` is every visible agent, less external ones and any with such a fault. With `freeze`, for
     a package, it is those of the caller's own root, and a fault there raises.
     """
-    resolver = Resolver(roots, freeze)
+    resolver = Resolver(roots, freeze, hosted=not freeze)
     resolver.add(*find_profile(entry, roots))
     return Team(resolver.members, tuple(dict.fromkeys(map(str, resolver.dropped))))
 
 
 class Resolver:
-    """Adds agents with all that they reach, each of them once."""
+    """Adds agents with all that they reach, each of them once.
 
-    def __init__(self, roots: Sequence[Root], freeze: bool) -> None:
-        self._roots, self._freeze = roots, freeze
+    Unless the roots are a host's (`hosted`), `external-delegates` are left for a host to supply.
+    """
+
+    def __init__(self, roots: Sequence[Root], freeze: bool, *, hosted: bool = False) -> None:
+        self._roots, self._freeze, self._hosted = roots, freeze, hosted
         self._places: dict[str, int] = {}
         self._wildcards: dict[tuple[Root, str, str], dict[str, int]] = {}
         self.members: list[Member] = []
@@ -101,6 +104,8 @@ class Resolver:
                     delegates = more  # callers with one wildcard share it
                 else:
                     delegates.update(more)
+            for name in profile.external_delegates if self._hosted else ():
+                delegates = delegates | self._external(profile, name)
             self._places[profile.path] = len(self.members)
             self.members.append(Member(profile, delegates))
         return self._places[profile.path]
@@ -116,6 +121,16 @@ class Resolver:
                 raise
             self.dropped.append(fault)
             return {}
+
+    def _external(self, caller: Profile, name: str) -> dict[str, int]:
+        if not (roots := [root for root in self._roots if root.external and root.get(name)]):
+            cause = f"It needs the external agent '{name}', which is not set up."
+            fix = "Name one so under externalAgents in the settings."
+            line = caller.source.lines.get("external-delegates")
+            raise InputError(cause, fix, path=caller.path, line=line, code="missing-agent")
+        home, target = find_profile(name, roots)
+        check_roles(caller, target)
+        return {target.name: self.add(home, target)}
 
     def _everyone(self, caller: Profile, own_first: list[Root], wildcard: str) -> dict[str, int]:
         key = (own_first[0], caller.role, wildcard)

@@ -21,6 +21,9 @@ KINDS = (
 
 # With no `_`, a rule such as `permit_a_*` can't cover another agent.
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9-]{0,39}")
+_VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
+_SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASS|CREDENTIAL", re.IGNORECASE)
+_SHORTEST_SECRET = 8
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -48,6 +51,21 @@ class ExternalAgent:
         if any("\0" in word for word in words) or any("=" in name for name in self.env):
             cause = "An external agent's settings hold a NUL, or a variable's name holds '='."
             raise InputError(cause, "Take it out.")
+
+    def environment(self, host: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
+        """Its own variables, and the values in them that look like keys."""
+        named = []
+
+        def fill(found: re.Match[str]) -> str:
+            if not (value := host.get(found[1], "")) and found[2] is None:
+                cause = f"The external agent '{self.command}' needs {found[1]}, which is not set."
+                raise InputError(cause, "Set it, or take it out of the agent's env.")
+            named.append((found[1], value))
+            return value or found[2]
+
+        own = {name: _VARIABLE.sub(fill, value) for name, value in self.env.items()}
+        pairs = [*named, *own.items()]
+        return own, [v for n, v in pairs if _SECRET_NAME.search(n) and len(v) >= _SHORTEST_SECRET]
 
 
 class ExternalRoot(CodeRoot):

@@ -30,13 +30,12 @@ class Link:
         pipes: Pipes,
         root: str,
         updates: Updates,
-        scrub: Callable[[str], str],
         check_budget: Callable[[], None],
     ) -> None:
         self._agent, self._pipes, self._updates = agent, pipes, updates
         self._check_budget = check_budget
         self.ledger = Ledger(agent, updates.take_words)
-        self._services = Services(agent, root, self.ledger, updates, scrub, self._spawn)
+        self._services = Services(agent, root, self.ledger, updates, self._spawn)
         self._in_order = asyncio.Lock()
         self._tasks: set[asyncio.Task[Any]] = set()
         self._serving = 0

@@ -34,11 +34,10 @@ class Services:
         root: str,
         ledger: Ledger,
         updates: Updates,
-        scrub: Callable[[str], str],
         spawn: Spawn,
     ) -> None:
         self._agent, self._root, self._ledger, self._updates = agent, root, ledger, updates
-        self._scrub, self._spawn = scrub, spawn
+        self._scrub, self._spawn = agent.tree.scrub, spawn
         self._terminals: dict[str, Terminal] = {}
         # An extension that filters results must see all that the agent gets.
         self._direct = not agent.tree.hooks("after_call")

@@ -5,7 +5,6 @@ Its process lasts for the turn. What carries over is in the log, and in the agen
 
 import asyncio
 import os
-import re
 from collections.abc import Awaitable, Callable
 from copy import copy
 from typing import Literal, TypeVar
@@ -36,9 +35,6 @@ from .updates import Updates
 T = TypeVar("T")
 
 _AUTH_REQUIRED = -32000
-_SHORTEST_SECRET = 8
-_VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
-_SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASS|CREDENTIAL", re.IGNORECASE)
 _STOPS: dict[str, Literal["stop", "length", "refusal"]] = {
     "end_turn": "stop",
     "max_tokens": "length",
@@ -55,6 +51,9 @@ def _explained(error: Exception) -> str:
 
 
 class Turn:
+    peer: schema.InitializeResponse
+    takes: schema.AgentCapabilities
+
     def __init__(self, agent: Agent) -> None:
         self.agent, self.tree, self.thread = agent, agent.tree, agent.thread
         self.profile, self.session = agent.member.profile, agent.tree.journal.session
@@ -62,25 +61,22 @@ class Turn:
         self.root = self.tree.workspace.resolve(self.external.workspace_root)
         self.model = f"acp/{self.profile.name}"
         agent.tools = tools_of(agent)
-        self.secrets: list[str] = []
-        self.updates = Updates(agent, self.scrub)
+        self.env, keys = self.external.environment(self.tree.env)
+        self.tree.lent_keys.update(keys)
+        self.updates = Updates(agent)
         self.record: Linked | None = None
         """Set once the prompt is about to be sent."""
-        self.signed_in = self.skipped = False
-
-    def scrub(self, text: str) -> str:
-        for secret in self.secrets:
-            if len(secret) >= _SHORTEST_SECRET:
-                text = text.replace(secret, "[redacted key]")
-        return self.tree.scrub(text)
+        self.signed_in = False
+        self.skipped = False
+        """A slash command went alone, so the agent has still to be told what came before it."""
 
     async def take(self) -> None:
         try:
             await self._take()
         except (Fault, RequestError) as error:
-            await self.close_calls()
+            await self._close_calls()
             cause = f"The external agent '{self.profile.name}' {_explained(error)}"
-            raise ProviderError(excerpt(self.scrub(cause), 3000)) from None
+            raise ProviderError(excerpt(self.tree.scrub(cause), 3000)) from None
 
     async def _take(self) -> None:
         earlier = self.thread.link
@@ -93,12 +89,12 @@ class Turn:
             raise self.tree.out_of_budget(limit)
         if not os.path.isdir(self.root):
             raise Fault(f"has no workspace root: {self.root} is not a folder.", "Create it.")
-        env = self._environment()
+        env = child_environment(self.tree.env, self.tree.spec.options.pass_env) | self.env
         await self._consent()
         argv = [self.external.command, *self.external.args]
         try:
             async with started(argv, self.root, env) as pipes:
-                link = Link(self.agent, pipes, self.root, self.updates, self.scrub, self._check)
+                link = Link(self.agent, pipes, self.root, self.updates, self._check)
                 try:
                     stop = await self._converse(link)
                     await link.finish()
@@ -109,20 +105,8 @@ class Turn:
         except (Fault, RequestError, Paused, asyncio.CancelledError):
             await self._record_unfinished()
             raise
-        await self.close_calls()
+        await self._close_calls()
         await self._record_answer(stop)
-
-    def _environment(self) -> dict[str, str]:
-        def fill(found: re.Match[str]) -> str:
-            if not (value := self.tree.env.get(found[1])) and found[2] is None:
-                raise Fault(f"needs the variable {found[1]}, which is not set.", "Set it.")
-            if value and _SECRET_NAME.search(found[1]):
-                self.secrets.append(value)
-            return value or found[2]
-
-        own = {name: _VARIABLE.sub(fill, value) for name, value in self.external.env.items()}
-        self.secrets += [value for name, value in own.items() if _SECRET_NAME.search(name)]
-        return child_environment(self.tree.env, self.tree.spec.options.pass_env) | own
 
     async def _consent(self) -> None:
         """To name it as the entry is consent. Any other start is a call, made once for a task."""
@@ -286,11 +270,11 @@ class Turn:
         record = replace(record, tokens=self.updates.tokens or record.tokens, cost=cost)
         await self.tree.journal.record(self.thread, record)
 
-    async def close_calls(self) -> None:
+    async def _close_calls(self) -> None:
         for slot in [slot for slot in self.thread.calls.values() if not slot.result]:
             result = slot.abandoned(self.tree.partial_outputs.pop(slot.call.id, ""))
             await self.tree.journal.record(self.thread, MessageAdded(result))
 
     def _tell(self, text: str) -> None:
         source = (self.session.run_id, self.thread.agents, self.thread.id)
-        self.tree.journal.emit(Notice(*source, self.scrub(f"{self.profile.name} {text}")))
+        self.tree.journal.emit(Notice(*source, self.tree.scrub(f"{self.profile.name} {text}")))

@@ -1,7 +1,6 @@
 """What an agent tells of its turn: text, thoughts, its own tool calls, plans, commands, usage."""
 
 import math
-from collections.abc import Callable
 from typing import Any, TypeVar
 
 from acp import schema
@@ -30,8 +29,8 @@ def parsed(model: type[M], value: object) -> M:
 
 
 class Updates:
-    def __init__(self, agent: Agent, scrub: Callable[[str], str]) -> None:
-        self._agent, self._scrub = agent, scrub
+    def __init__(self, agent: Agent) -> None:
+        self._agent, self._scrub = agent, agent.tree.scrub
         agent.attempt = agent.tree.attempts = agent.tree.attempts + 1
         self._said: list[tuple[bool, list[str]]] = []
         self._calls: dict[str, dict[str, Any]] = {}
