@@ -2,7 +2,8 @@
 
 Ergo is the one that this Python imports. Each runs a chain of nodes, built beforehand, that give a
 model a system prompt and the last answer. The model is the scripted one over loopback, or an object
-in the process: for LangGraph, LangChain's fake chat model. LangGraph's defaults are left alone.
+in the process: for LangGraph, LangChain's fake chat model. Ergo always streams its replies. LangGraph
+is left to its defaults, which don't, and is measured once more with streaming.
 """
 
 import asyncio
@@ -14,6 +15,7 @@ import sys
 import tempfile
 import time
 from contextlib import AsyncExitStack
+from functools import partial
 from pathlib import Path
 from typing import TypedDict
 
@@ -56,7 +58,7 @@ async def ergo(url, folder, steps):
         await measure(run, steps)
 
 
-async def langgraph(url, folder, steps):
+async def langgraph(url, folder, steps, **model_options):
     from langchain_core.language_models import GenericFakeChatModel
     from langchain_core.messages import HumanMessage, SystemMessage
     from langchain_openai import ChatOpenAI
@@ -69,7 +71,7 @@ async def langgraph(url, folder, steps):
         replies: int
 
     if url:
-        model = ChatOpenAI(model="hello", base_url=url, api_key="unused")
+        model = ChatOpenAI(model="hello", base_url=url, api_key="unused", **model_options)
     else:
         model = GenericFakeChatModel(messages=itertools.repeat(ANSWER))
 
@@ -94,6 +96,9 @@ async def langgraph(url, folder, steps):
         await measure(run, steps)
 
 
+DRIVERS = {"ergo": ergo, "langgraph": langgraph, "streaming": partial(langgraph, streaming=True)}
+
+
 def compare(envs):
     from run import OFFLINE, scripted_model
 
@@ -106,7 +111,7 @@ def compare(envs):
 
     # LangGraph's cost of a step grows with the graph, so a short one is measured too.
     cases = [("ergo", 10), ("langgraph", 10), ("ergo", STEPS), ("langgraph", STEPS)]
-    cases.append(("ergo", 10 * STEPS))
+    cases += [("streaming", STEPS), ("ergo", 10 * STEPS)]
     print("| Model | Store |", *(f"{name}, {steps} nodes: µs a step |" for name, steps in cases))
     print("| --- " * (2 + len(cases)) + "|")
     with scripted_model() as served:
@@ -114,16 +119,15 @@ def compare(envs):
             rounds = [[sample(d, url, on_disk, n) for d, n in cases] for _ in range(ROUNDS)]
             medians = [statistics.median(taken) for taken in zip(*rounds, strict=True)]
             cells = [f"{median:,.0f}" for median in medians]
-            for place in (1, 3):
-                cells[place] += f" ({medians[place] / medians[place - 1]:.1f}x)"
+            for place, ours in ((1, 0), (3, 2), (4, 2)):
+                cells[place] += f" ({medians[place] / medians[ours]:.1f}x)"
             row = ["HTTP" if url else "In process", "File" if on_disk else "Memory", *cells]
             print(f"| {' | '.join(row)} |", flush=True)
 
 
 if __name__ == "__main__":
     if len(sys.argv) == 5:
-        driver = {"ergo": ergo, "langgraph": langgraph}[sys.argv[1]]
-        asyncio.run(driver(sys.argv[2], sys.argv[3], int(sys.argv[4])))
+        asyncio.run(DRIVERS[sys.argv[1]](sys.argv[2], sys.argv[3], int(sys.argv[4])))
     elif len(sys.argv) == 2:
         compare(Path(sys.argv[1]).absolute())
     else:

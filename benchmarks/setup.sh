@@ -12,6 +12,7 @@ declare -A pypi=(
   [agno]="agno openai"
   [strands]="strands-agents[openai]"
   [langchain]="langchain langchain-openai"
+  [langgraph]="langgraph langgraph-checkpoint-sqlite langchain-openai"
   [smolagents]="smolagents[openai]"
   [aiohttp]="aiohttp msgspec"
   [httpx]="httpx msgspec"
