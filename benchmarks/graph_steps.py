@@ -2,8 +2,8 @@
 
 Ergo is the one that this Python imports. Each runs a chain of nodes, built beforehand, that give a
 model a system prompt and the last answer. The model is the scripted one over loopback, or an object
-in the process: for LangGraph, LangChain's fake chat model. Ergo always streams its replies. LangGraph
-is left to its defaults, which don't, and is measured once more with streaming.
+in the process: for LangGraph, LangChain's fake chat model. Ergo always streams its replies.
+LangGraph is left to its defaults, which don't, and is measured once more with streaming.
 """
 
 import asyncio
