@@ -15,7 +15,6 @@ from .shapes import Shape
 from .tokens import Gauge
 from .tools.builtin import builtin
 from .tools.contract import Tool
-from .tools.environment import child_environment
 from .tools.source import Supply
 from .tree import Tree
 
@@ -121,8 +120,7 @@ class Agent:
         tree, session = self.tree, self.tree.journal.session
         if self._gated != (state := (session.planning, session.allowed)):
             self._gated = state
-            env = child_environment(tree.env, tree.spec.options.pass_env)
-            profile = self.member.profile
+            profile, env = self.member.profile, tree.child_env
             self._gate = Gate(tree.policy, tree.workspace, profile, tree.can_confine, env)
         return self._gate
 

@@ -13,7 +13,6 @@ from .step import Step
 from .text import json_text
 from .tools.builtin import builtin
 from .tools.context import ToolContext
-from .tools.environment import child_environment
 
 
 def context_for(step: Step, *, confined: bool = False) -> ToolContext | None:
@@ -45,7 +44,7 @@ def context_for(step: Step, *, confined: bool = False) -> ToolContext | None:
         agents=thread.agents,
         idempotency_key=f"{tree.journal.session.id}:{call_id}",
         progress=progress,
-        env=child_environment(tree.env, tree.spec.options.pass_env),
+        env=dict(tree.child_env),
         may_visit=partial(gate.may_visit, step.tool),
         may_write=lambda path: gate.judge(builtin("write"), {"path": path}).action != "deny",
         messages=[

@@ -18,6 +18,7 @@ from .sessions.journal import Journal
 from .status import Outcome
 from .text import well_formed
 from .tools.contract import Tool
+from .tools.environment import child_environment
 
 if TYPE_CHECKING:
     from .checkpoints import Checkpoints
@@ -67,6 +68,8 @@ class Tree:
     """By the paths of their profiles."""
     lent_keys: set[str] = field(default_factory=set)
     """Those that external agents were given."""
+    child_env: Mapping[str, str] = field(init=False)
+    """For child processes: it holds no keys."""
     faulty_watchers: set[str] = field(default_factory=set)
     told: set[str] = field(default_factory=set)
     """The notices that a run gives only once."""
@@ -79,6 +82,9 @@ class Tree:
     turns_under_way: int = 0
     halt: Outcome | None = None
     """Why the run stops for now, with each agent left where it has got to."""
+
+    def __post_init__(self) -> None:
+        self.child_env = child_environment(self.env, self.spec.options.pass_env)
 
     @property
     def policy(self) -> Policy:

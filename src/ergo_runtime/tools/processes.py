@@ -16,6 +16,7 @@ from .watchdog import Watchdog
 # How long output may still come after the exit, from a child that shares the pipe.
 _LINGER = 0.1
 _MAX_PIPE_BYTES = 1 << 20
+_USUAL_PIPE_BYTES = 1 << 16  # a larger buffer is mapped and unmapped for each read
 _MAX_ERROR_BYTES = 2000
 
 _background: WeakKeyDictionary[AsyncExitStack, list["Child"]] = WeakKeyDictionary()
@@ -122,7 +123,7 @@ class Child:
             self._stirred.clear()
             if self._output in self._pipes:
                 self._loop.remove_reader(self._output)
-            if chunk := self._take(self._output):
+            if chunk := self._take(self._output, _USUAL_PIPE_BYTES):
                 yield chunk
         if chunk := self._take(self._output):
             yield chunk
@@ -134,11 +135,11 @@ class Child:
             *whole, rest = (rest + chunk).split(end)
             yield whole
 
-    def _take(self, descriptor: int) -> bytes:
-        """All that the pipe holds now."""
+    def _take(self, descriptor: int, most: int = _MAX_PIPE_BYTES) -> bytes:
+        """By default, all that the pipe holds now."""
         if descriptor in self._pipes:
             with suppress(BlockingIOError):
-                if chunk := os.read(descriptor, _MAX_PIPE_BYTES):
+                if chunk := os.read(descriptor, most):
                     return chunk
                 self._close(descriptor)
         return b""
