@@ -14,6 +14,7 @@ _DISTRIBUTION = "ergo-agent"
 _CORE_EXTRAS = {
     "acp": "agent-client-protocol",
     "bedrock": "botocore",
+    "mcp": "mcp",
     "otel": "opentelemetry-api",
     "prices": "genai-prices",
     "vertex": "google-auth",

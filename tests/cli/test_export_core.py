@@ -58,6 +58,9 @@ def test_it_declares_exactly_what_it_imports_with_ergos_ranges(core):
     foreign = imported - sys.stdlib_module_names - {"ergo_runtime", "pytest", "yarl", "referencing"}
     assert project["optional-dependencies"]["otel"][0].startswith("opentelemetry-api")
     foreign.remove("opentelemetry")
+    assert project["optional-dependencies"]["acp"][0].startswith("agent-client-protocol")
+    assert project["optional-dependencies"]["mcp"][0].startswith("mcp")
+    foreign -= {"acp", "mcp", "mcp_types", "pydantic", "anyio", "httpx2"}  # those two bring these
     needed = {canonicalize_name(owners.get(module, [module])[0]) for module in foreign}
     assert needed == {canonicalize_name(requirement.name) for requirement in requirements}
 

@@ -27,6 +27,7 @@ MAX_RECAP_CHARACTERS = 100_000
 _DETAIL = 2000
 
 _EARLIER = "[From Ergo, for context. This was said and done earlier in the conversation.]"
+_NOW = "[That was the record. The new message follows.]"
 _INTERRUPTED = (
     "[From Ergo. Your turn was interrupted, by a wait for the user or a limit or a crash, and "
     "your process was started again. Any terminals have ended. Below is the record, in which a "
@@ -70,7 +71,7 @@ def briefing(thread: Thread, news: Sequence[Message], *, interrupted: bool) -> l
         return [Text("\n\n".join(filter(None, record))), *(p for p in media if cut), *fresh]
     if is_command(news):
         return [part for part in news[-1].content if isinstance(part, Part)]
-    return [Text(f"{_EARLIER}\n\n{_latest(lines, None)}"), *fresh] if lines else fresh
+    return [Text(f"{_EARLIER}\n\n{_latest(lines, None)}\n\n{_NOW}\n"), *fresh] if lines else fresh
 
 
 def _latest(lines: list[str], working: Thread | None) -> str:
