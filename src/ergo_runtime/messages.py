@@ -91,6 +91,10 @@ class _Message(Record, tag_field="role"):
 class UserMessage(_Message, tag="user"):
     content: list[Part]
 
+    @property
+    def text(self) -> str:
+        return text_of(self)
+
 
 class AssistantMessage(_Message, tag="assistant"):
     content: list[Text | Thinking | ToolCall]
