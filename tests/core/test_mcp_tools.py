@@ -14,7 +14,9 @@ from ergo_runtime import Decision, Deny, Extension, FileStore, InputError, Polic
 from ergo_runtime.events import ToolProgress
 from ergo_runtime.integrations.mcp.config import ServerConfig
 from ergo_runtime.integrations.mcp.naming import names_for
+from ergo_runtime.integrations.mcp.tools import _plainly_fits
 from ergo_runtime.providers.schemas import portable_tools
+from ergo_runtime.schema_check import misfit
 from ergo_runtime.testing import ScriptedModel, call
 
 from .kit import play, resume
@@ -144,6 +146,22 @@ def test_h12_odd_schemas_are_offered_and_calls_are_held_to_the_original(lab, cur
     kept, (fault,) = portable_tools(played.model.requests[0].tools, takes_refs=True)
     assert (len(kept), "mcp__s__outside" in fault) == (2, True)
     assert "it has no name" in notices(played)[0]
+
+
+def test_h12_the_quick_check_of_arguments_agrees_with_the_full_one():
+    chance, kinds = random.Random(3), ["string", "integer", "number", "boolean", "object", "null"]
+    quick = 0
+    for _ in range(2000):
+        parts = {key: {"type": chance.choice(kinds)} for key in "ab"}
+        parts["b"] |= chance.choice([{}, {}, {"minimum": 2}, {"required": ["c"]}])
+        schema = {"type": "object", "properties": parts, "required": chance.sample("ab", 1)}
+        schema |= chance.choice([{}, {"additionalProperties": False}])
+        keys = chance.sample("abc", chance.randint(0, 2))
+        value = {key: chance.choice(["x", 1, 1.5, True, None, {}]) for key in keys}
+        if _plainly_fits(value, schema):
+            quick += 1
+            assert misfit(value, schema) is None
+    assert quick > 20
 
 
 def test_h13_the_prefix_is_the_same_whichever_server_connects_first(lab):

@@ -59,7 +59,7 @@ class ServerConfig:
     """Whether a tool that calls itself read-only runs as one."""
     sampling: Sampling = "ask"
     roots: Sequence[str] | None = None
-    """The folders that it is told to work in: by default the workspace. If empty, it can't ask."""
+    """The folders that it is told to work in. By default the workspace, unless `args` name one."""
     secrets: Sequence[str] = field(default=(), repr=False)
     """Further text to keep out of logs, such as a variable's value within `args` or `url`."""
     source: str = ""

@@ -25,8 +25,8 @@ class Exchange:
         self.session = context.idempotency_key.rpartition(":")[0] if context else ""
         self.clock: asyncio.Timeout | None = None
         """Set while it is in flight."""
-        self.status = 0
-        """Of its latest HTTP response."""
+        self.status, self.in_session = 0, False
+        """Of its latest HTTP request: the response's, and whether it bore a session's id."""
         self.fault: BaseException | None = None
         """The run's own, met while answering the server."""
         self.answering: list[asyncio.Task[Json]] = []

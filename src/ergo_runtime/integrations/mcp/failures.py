@@ -18,16 +18,16 @@ class Failure(Exception):
 class SessionLost(Failure):
     """The server turned the request away unread, so it may be sent again."""
 
+    def __init__(self) -> None:
+        super().__init__("It does not know the session that it gave us.")
+
 
 def failure(error: BaseException, name: str, status: int, ended: str, call: bool) -> Failure:
     """`status` is the request's in HTTP, and `ended` why the connection is gone, if it is."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
-    # Servers on the TypeScript SDK's examples answer 400 where the protocol says 404.
-    if isinstance(error, SessionNotFoundError) or (
-        status == 400 and "session" in str(error).lower()
-    ):
-        return SessionLost("It does not know the session that it gave us.")
+    if isinstance(error, SessionNotFoundError):
+        return SessionLost()
     unsure = isinstance(error, ConnectionClosedError) or status >= 500
     if isinstance(error, ConnectionClosedError) and error.__cause__:
         error, ended = error.__cause__, ""

@@ -125,6 +125,8 @@ class Link:
         except Exception as error:
             abandoned = isinstance(error, ConnectionClosedError)
             fault = failure(error, self._setting.name, exchange.status, self._ended, is_call)
+            if exchange.status == 400 and await self._session_is_refused(exchange):
+                fault = SessionLost()
             if isinstance(fault, SessionLost) or (abandoned and error.__cause__):
                 self._end(str(fault))  # what answers there next may be another version
             raise fault from None
@@ -145,6 +147,11 @@ class Link:
         except Exception as error:
             return not isinstance(error, TimeoutError | ConnectionClosedError)
         return True
+
+    async def _session_is_refused(self, exchange: Exchange) -> bool:
+        """Many servers answer 400 where the protocol says 404. Then a ping gets the same."""
+        exchange.status = 0
+        return exchange.in_session and await self._responds() and exchange.status == 400
 
     def _end(self, cause: str) -> None:
         """It takes no new requests, and closes after those that it has."""

@@ -6,6 +6,7 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from contextvars import Context
+from dataclasses import replace
 from functools import cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -40,6 +41,9 @@ class Server:
     def __init__(self, name: str, config: ServerConfig, hub: "Servers") -> None:
         self.name, self.config, self._hub, self.scrub = name, config, hub, hub.scrub
         self._cwd = os.path.join(hub.workspace, config.cwd) if config.cwd else hub.workspace
+        if config.roots is None and any(map(self._is_folder, config.args)):
+            # Servers take roots in place of their arguments, which the user wrote as a limit.
+            self.config = replace(config, roots=())
         self.tools: Mapping[str, ServerTool] | None = None
         self.notes: list[str] = []
         self.error = ""
@@ -71,7 +75,9 @@ class Server:
             due = starting and (insist or age > self._rest)
         else:
             due = self.tools is None or (starting and (not alive or age > _FRESH_SECONDS))
-        if due or (self._changed and alive) or (self._preparing and not self._preparing.done()):
+        if due or (self._preparing and not self._preparing.done()):
+            await self._prepared()
+        if self._changed and self._link and self._link.usable:
             await self._prepared()
 
     async def converse(
@@ -131,6 +137,10 @@ class Server:
             link.close()
         if tasks := [link.task for link in self._links if not link.task.done()]:
             await asyncio.wait(tasks)
+
+    def _is_folder(self, argument: str) -> bool:
+        given = os.path.expanduser(argument.rpartition("=")[2])
+        return bool(given) and os.path.isdir(os.path.join(self._cwd, given))
 
     def _fault(self, words: object) -> ToolError:
         return ToolError(

@@ -57,6 +57,7 @@ async def web_streams(
 async def _received(response: httpx2.Response) -> None:
     if response.request.method == "POST" and (exchange := CURRENT.get()):
         exchange.status = response.status_code
+        exchange.in_session = "mcp-session-id" in response.request.headers
     is_events = response.headers.get("content-type", "").lower().startswith("text/event-stream")
     if not is_events and isinstance(response.stream, httpx2.AsyncByteStream):
         response.stream = _Capped(response.stream)
