@@ -1,0 +1,1 @@
+"""Run one from the root of the repository: `python -m examples.NAME`."""
