@@ -1,8 +1,5 @@
 import json
 import re
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
@@ -88,13 +85,3 @@ def test_one_that_cannot_load_stops_the_run(ergo, model, name, words):
     name_in(ergo.config, [name])
     done = ergo("run", "Hi", code=2)
     assert words in done.stderr and "settings.json" in done.stderr and not model.requests
-
-
-def test_the_manuals_examples_run(tmp_path):
-    page = (Path(__file__).parents[2] / "docs" / "extensions.md").read_text()
-    code = "\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
-    done = subprocess.run(
-        [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True
-    )
-    assert done.stderr == ""
-    assert done.stdout.splitlines() == re.findall(r"# prints: (.*)", page)

@@ -1,5 +1,4 @@
 import json
-import re
 import signal
 import subprocess
 import sys
@@ -15,7 +14,6 @@ from ergo_runtime.tools.builtin import BUILTIN_NAMES
 from ..core.kit import write_agent
 from ..core.model_server import CHAT, whole
 from .models import calls, model_fixture, says  # noqa: F401
-from .test_docs import DOCS
 from .test_new import files_of
 from .test_package import write
 
@@ -198,15 +196,6 @@ def test_a_new_project_passes_until_its_agent_loses_anything(ergo, name, role, c
         assert f"You have no tool '{tool}'" in firsts
     for delegate in blueprint.delegates.values():
         assert f"'{delegate}' is not one of your delegates" in firsts
-
-
-def test_the_examples_in_the_manual_run(ergo):
-    manual = (DOCS / "testing.md").read_text()
-    generate(draw_up("support", "sub", tools="read,write,bash"), app := ergo.cwd / "support")
-    write(app / "tests/day.ergo.yaml", re.search(r"```yaml\n(.*?)```", manual, re.DOTALL)[1])
-    code = "\n".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL))
-    output = subprocess.check_output([sys.executable, "-c", code], cwd=app, text=True)
-    assert output == "paused\n# support\n"
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

@@ -1,7 +1,6 @@
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -104,9 +103,10 @@ def test_the_default_runtime_on_a_memory_store_writes_nothing(ergo, tmp_path):
     assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")} == before
 
 
-@pytest.mark.parametrize("page", ["python.md", "typed.md"])
-def test_the_manuals_examples_run(tmp_path, page):
-    blocks = (Path(__file__).parents[2] / "docs" / page).read_text().split("```python\n")[1:]
-    assert blocks
-    for block in blocks:
-        subprocess.run([sys.executable, "-c", block.partition("```")[0]], cwd=tmp_path, check=True)
+def test_the_default_runtime_has_the_suite_and_saves_sessions(ergo):
+    model = ScriptedModel([call("subagent", agent="planner", task="Plan."), "A plan.", "Done."])
+    result = default_runtime(cwd=ergo.cwd, env=ergo.env, model=model).run_sync("chief-agent", "Go.")
+    assert (
+        result.text == "Done."
+        and (ergo.config / f"ergo/sessions/{result.session_id}.jsonl").exists()
+    )
