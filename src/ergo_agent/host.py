@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     from ergo_runtime.providers.config import ModelConfig
     from ergo_runtime.runtime import Runtime
 
-    from .mcp_config import McpSetup
+    from .mcp_setup.servers import McpSetup
 
 DEFAULT_AGENT = "chief-agent"
 TRUST_ADVICE = "Read it, then run `ergo trust`, or add --trust for one command."
@@ -129,7 +129,7 @@ class Host:
 
     @cached_property
     def mcp(self) -> "McpSetup":
-        from .mcp_config import McpSetup
+        from .mcp_setup.servers import McpSetup
 
         return McpSetup(self.home, self.project, self.env, trusted=self.trusted)
 

@@ -17,7 +17,7 @@ from ergo_runtime.resources.layout import Layout, files_under, markdown_files
 from ergo_runtime.resources.root import GRAPHS, ROOT_PARTS, Root
 
 from .graphs import graph_paths, has_graphs
-from .mcp_files import project_programs
+from .mcp_setup.files import project_programs
 from .pi_packages import pi_resources
 from .sync_record import read_record
 

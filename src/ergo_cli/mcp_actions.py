@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Mapping
 
 from ergo_agent.host import Host
-from ergo_agent.mcp_editing import NewServer, add_server
+from ergo_agent.mcp_setup.editing import NewServer, add_server
 from ergo_runtime.tools.environment import child_environment
 
 _DESKTOP = (

@@ -14,8 +14,8 @@ from markdown_it import MarkdownIt
 
 from ergo_agent.extensions import GROUP
 from ergo_agent.external_agents import external_roots
-from ergo_agent.mcp_entry import config_of
-from ergo_agent.mcp_files import read_entries
+from ergo_agent.mcp_setup.entry import config_of
+from ergo_agent.mcp_setup.files import read_entries
 from ergo_agent.project import Declaration, find_project
 from ergo_agent.settings import Settings, read_settings
 from ergo_cli.scaffolding.blueprint import draw_up

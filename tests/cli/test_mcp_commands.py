@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from ergo_agent.host import Host
-from ergo_agent.mcp_editing import NewServer, add_server
+from ergo_agent.mcp_setup.editing import NewServer, add_server
 from ergo_runtime.errors import InputError
 
 from .mcp_setup_kit import small_server, started, write_servers

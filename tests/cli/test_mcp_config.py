@@ -7,7 +7,7 @@ import shlex
 import pytest
 
 from ergo_agent.host import Host
-from ergo_agent.mcp_prompts import arguments_in
+from ergo_agent.mcp_setup.prompts import arguments_in
 from ergo_runtime.integrations.mcp.listings import PromptArgument, PromptInfo
 
 from .mcp_setup_kit import small_server, started, write_servers

@@ -21,7 +21,7 @@ from ergo_runtime.sessions.entries import FORMAT_VERSION, Header
 from ergo_runtime.sessions.session import UNDER_WAY, Session
 
 from ..conversation import MODES, own_prompts
-from ..mcp_prompts import expand_prompt, is_prompt_command
+from ..mcp_setup.prompts import expand_prompt, is_prompt_command
 from .asking import Interview, Withdrawn, ask_by_form, ask_permission, choose
 from .editor import Editor, fenced
 from .launching import EditorConversation, is_stricter

@@ -9,7 +9,7 @@ from pathlib import Path
 from prompt_toolkit.formatted_text import AnyFormattedText
 
 from ergo_agent.conversation import own_prompts
-from ergo_agent.mcp_prompts import is_prompt_command
+from ergo_agent.mcp_setup.prompts import is_prompt_command
 from ergo_agent.views.literal import Row, literal
 from ergo_runtime import __version__, events
 from ergo_runtime.errors import ErgoError, InputError, did_you_mean

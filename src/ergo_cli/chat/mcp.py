@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from ergo_agent.host import Host
-from ergo_agent.mcp_prompts import PREFIX, command_of, expand_prompt, find_prompt, usage_of
+from ergo_agent.mcp_setup.prompts import PREFIX, command_of, expand_prompt, find_prompt, usage_of
 from ergo_runtime.errors import ErgoError, InputError, did_you_mean
 
 from .commands import Command, command
@@ -32,7 +32,7 @@ def _choices(talk: Conversation) -> dict[str, str]:
 
 @command("/mcp", "List, add, remove or reconnect MCP servers", "[ACTION]", _choices)
 async def _mcp(chat: "Chat", line: str) -> None:
-    from ergo_agent.mcp_editing import NewServer, remove_server
+    from ergo_agent.mcp_setup.editing import NewServer, remove_server
 
     from .. import mcp_actions
 

@@ -6,7 +6,7 @@ from difflib import SequenceMatcher
 from functools import lru_cache
 from itertools import zip_longest
 
-from ergo_agent.mcp_files import granted_server
+from ergo_agent.mcp_setup.files import granted_server
 from ergo_runtime.errors import did_you_mean
 from ergo_runtime.resources.aliases import ALIASES, OUR_NAMES, our_tools
 from ergo_runtime.resources.dialects import (

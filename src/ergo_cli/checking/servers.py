@@ -9,9 +9,9 @@ from .finding import Finding, of_fault
 
 
 def server_findings(path: Path) -> Iterator[Finding]:
-    from ergo_agent.mcp_entry import config_of
-    from ergo_agent.mcp_files import read_entries
-    from ergo_agent.mcp_secrets import written_secrets
+    from ergo_agent.mcp_setup.entry import config_of
+    from ergo_agent.mcp_setup.files import read_entries
+    from ergo_agent.mcp_setup.secrets import written_secrets
 
     try:
         entries = read_entries(path, of_project=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ergo_agent.lock import read_lock
-from ergo_agent.mcp_files import project_entries
+from ergo_agent.mcp_setup.files import project_entries
 from ergo_agent.project import Project
 from ergo_runtime.errors import InputError
 from ergo_runtime.resources.header import read_text

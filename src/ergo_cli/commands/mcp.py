@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ergo_agent.host import Host
-from ergo_agent.mcp_editing import NewServer, remove_server
+from ergo_agent.mcp_setup.editing import NewServer, remove_server
 from ergo_agent.views.wording import one_line
 from ergo_runtime.errors import ErgoError
 from ergo_runtime.text import json_value

@@ -7,7 +7,7 @@ from typing import Annotated, Any, BinaryIO
 import msgspec
 import typer
 
-from ergo_agent.mcp_prompts import expand_prompt, is_prompt_command
+from ergo_agent.mcp_setup.prompts import expand_prompt, is_prompt_command
 from ergo_runtime.errors import InputError
 from ergo_runtime.messages import Image
 from ergo_runtime.resources.layout import find_layout

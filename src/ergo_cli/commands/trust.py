@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from ergo_agent.home import Home
-from ergo_agent.mcp_files import project_entries
+from ergo_agent.mcp_setup.files import project_entries
 from ergo_agent.project import Declaration, Project, find_project
 from ergo_agent.trust import TrustStore
 from ergo_runtime.errors import InputError

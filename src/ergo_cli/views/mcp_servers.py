@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ergo_agent.mcp_config import McpSetup, Server
-from ergo_agent.mcp_files import Entry, granted_server
-from ergo_agent.mcp_secrets import target_of, variables_of, written_secrets
+from ergo_agent.mcp_setup.files import Entry, granted_server
+from ergo_agent.mcp_setup.secrets import target_of, variables_of, written_secrets
+from ergo_agent.mcp_setup.servers import McpSetup, Server
 from ergo_agent.views.literal import literal
 from ergo_agent.views.wording import one_line
 

@@ -11,10 +11,10 @@ from typing import Literal
 from ergo_runtime.errors import InputError, did_you_mean
 from ergo_runtime.integrations.mcp.config import ServerConfig
 
-from .home import Home
-from .mcp_entry import config_of
-from .mcp_files import Entry, read_entries
-from .project import Project
+from ..home import Home
+from ..project import Project
+from .entry import config_of
+from .files import Entry, read_entries
 
 State = Literal["ready", "disabled", "untrusted", "shadowed", "invalid"]
 

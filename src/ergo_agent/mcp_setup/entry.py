@@ -13,8 +13,8 @@ from ergo_runtime.errors import InputError
 from ergo_runtime.integrations.mcp.config import OAuthConfig, Sampling, ServerConfig, check_name
 from ergo_runtime.tools.environment import child_environment
 
-from .mcp_files import Entry
-from .mcp_secrets import SHORTEST_SECRET, VARIABLE, written_secrets
+from .files import Entry
+from .secrets import SHORTEST_SECRET, VARIABLE, written_secrets
 
 _Scalar = str | bool | int | float
 _Seconds = Annotated[float, Meta(gt=0, le=1e9)]

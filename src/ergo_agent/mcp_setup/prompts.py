@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from ergo_runtime.integrations.mcp.listings import PromptInfo
     from ergo_runtime.runtime import Runtime
 
-    from .host import Host
+    from ..host import Host
 
 PREFIX = "/mcp:"
 _COMMAND = re.compile(r"\s*/mcp:([^\s:]*):?(\S*)\s*(.*)", re.DOTALL | re.IGNORECASE)

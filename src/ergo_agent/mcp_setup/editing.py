@@ -14,13 +14,13 @@ from typing import Any
 
 from ergo_runtime.errors import InputError
 
-from .files import replace_file
-from .host import Host
-from .mcp_entry import config_of
-from .mcp_files import KEY, Entry, is_script, read_document, read_entries
-from .mcp_secrets import written_secrets
-from .project import find_project
-from .trust import TrustStore
+from ..files import replace_file
+from ..host import Host
+from ..project import find_project
+from ..trust import TrustStore
+from .entry import config_of
+from .files import KEY, Entry, is_script, read_document, read_entries
+from .secrets import written_secrets
 
 _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 
