@@ -2,9 +2,10 @@
 
 import asyncio
 from collections.abc import Awaitable
-from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from .agent import Agent
 from .errors import ProviderError
@@ -20,8 +21,7 @@ if TYPE_CHECKING:
     from .extensions import Activity
 
 
-@dataclass(slots=True)
-class _Attempt:
+class _Attempt(Struct):
     """Turns one request's deltas into events."""
 
     tree: Tree

@@ -1,9 +1,9 @@
 """One budget over a run's whole tree, and what the run has used of it."""
 
 import math
-from dataclasses import dataclass, field
 from datetime import datetime
 
+from msgspec import Struct, field
 from msgspec.structs import force_setattr
 
 from .errors import InputError
@@ -41,8 +41,7 @@ class Budget(FrozenRecord, frozen=True, kw_only=True):
         return Budget(**{name: limit for name, limit in limits.items() if limit != math.inf})
 
 
-@dataclass(slots=True)
-class Meter:
+class Meter(Struct):
     clock: datetime | None = None
     """When `seconds` was last brought up to date."""
     seconds: float = 0

@@ -81,7 +81,9 @@ async def _take_turn(agent: Agent) -> Outcome | None:
     tree = agent.tree
     turns = tree.budget.turns
     if turns and tree.journal.session.meter.turns + tree.turns_under_way >= turns:
-        raise tree.out_of_budget(f"The run has used its budget of {turns:,} turns.")
+        raise tree.out_of_budget(
+            f"The run has used its budget of {turns:,} turn{'s' * (turns > 1)}."
+        )
     if late := tree.out_of_time():  # steps that never wait would outrun the timer
         raise late
     tree.turns_under_way += 1

@@ -1,7 +1,8 @@
 """One tool call on its way from the gate to its result."""
 
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from .agent import Agent
 from .errors import ErgoError
@@ -10,8 +11,7 @@ from .tools.context import ToolContext
 from .tools.contract import Tool
 
 
-@dataclass(slots=True)
-class Step:
+class Step(Struct):
     """A call whose arguments are valid."""
 
     agent: Agent

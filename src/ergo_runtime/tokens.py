@@ -1,7 +1,8 @@
 """How many tokens a conversation comes to: the server's count, and an estimate of the rest."""
 
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
+
+from msgspec import Struct, field
 
 from .messages import AssistantMessage, Message, Text, Thinking, ToolCall
 from .providers.model import Request, Window
@@ -58,8 +59,7 @@ def fixed_tokens(request: Request) -> int:
     return text_tokens(request.system) + sum(tools)
 
 
-@dataclass(slots=True)
-class Gauge:
+class Gauge(Struct):
     """Follows one request as its messages grow, and looks at each of them once."""
 
     request: Request

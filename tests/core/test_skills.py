@@ -57,7 +57,7 @@ def test_a_skills_folder_can_be_read_and_no_more(root, skill):
     for attempt in [
         *asking,
         call("write", path=str(skill), content=""),
-        call("bash", command="ls"),
+        call("bash", command="touch x"),
     ]:
         played = play(root, [attempt], prompt="/skill:deploy", policy=Policy("acceptEdits"))
         assert played.result.status == "paused"

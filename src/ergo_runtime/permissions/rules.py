@@ -3,10 +3,11 @@
 import os
 import re
 import shlex
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from itertools import islice
+
+from msgspec import Struct
 
 from ..errors import InputError
 
@@ -22,8 +23,7 @@ _ONE = re.escape("?")
 _WILDCARDS = re.compile(r"[*?\[]")
 
 
-@dataclass(frozen=True, slots=True)
-class Rule:
+class Rule(Struct, frozen=True):
     text: str
     tool: str
     pattern: str | None

@@ -3,8 +3,9 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from ..errors import ToolError
 from .rules import from_home, relative_to
@@ -58,8 +59,7 @@ class Access(NamedTuple):
     """It is fit to be read or run, but not to be written."""
 
 
-@dataclass(frozen=True, slots=True)
-class Workspace:
+class Workspace(Struct, frozen=True):
     """Its paths, and those that its methods take, are absolute with links resolved."""
 
     root: str

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from functools import partial
+
+from msgspec import Struct
 
 from ..errors import InputError
 from .endpoint import Signer
@@ -18,8 +19,7 @@ _AWS_IDENTITIES = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Account:
+class Account(Struct, frozen=True):
     model: str
     """What the server calls the model."""
     base_url: str = ""

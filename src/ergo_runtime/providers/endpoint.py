@@ -5,6 +5,8 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from msgspec import Struct
+
 from ..images import MAX_IMAGE_BYTES
 from ..messages import InputKind, Usage
 from ..text import excerpt, printable
@@ -19,15 +21,14 @@ Signer = Callable[[str, Sequence[bytes]], Awaitable[Mapping[str, str]]]
 """From a request's URL and the parts of its body to the headers that authorise it."""
 
 
-@dataclass(frozen=True, slots=True)
-class ModelInfo:
+class ModelInfo(Struct, frozen=True):
     """What the catalog knows of a model. None is unknown, and never a reason to refuse."""
 
     inputs: frozenset[InputKind] | None = None
     reasoning: bool | None = None
     context_window: int | None = None
     max_tokens: int | None = None
-    quirks: Mapping[str, Any] = field(default_factory=dict)
+    quirks: Mapping[str, Any] = {}
     """Ways in which its server departs from the protocol, named as in Pi's `compat`."""
     price: Callable[[Usage], float | None] | None = None
     """US dollars for one request."""

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from ..messages import Usage, text_of
 from .failures import BadRequest
@@ -53,8 +54,7 @@ def remove(body: dict[str, Any], path: str) -> None:
         body.pop(name, None)
 
 
-@dataclass(slots=True)
-class CutContext:
+class CutContext(Struct):
     """Notices a server that reads only a part of the prompt and says nothing, as Ollama does."""
 
     words: int = 0

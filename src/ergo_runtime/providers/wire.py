@@ -3,10 +3,11 @@
 import json
 import re
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import msgspec
+from msgspec import Struct, field
 
 from ..messages import AssistantMessage, InputKind, Part, ToolResult
 from ..text import well_formed
@@ -26,8 +27,7 @@ _MOST_RECENT_BYTES = 2**16
 _ASK_FOR_JSON = "Give your final answer as JSON alone, with no code fence, to fit this schema:"
 
 
-@dataclass(slots=True)
-class _Encoded:
+class _Encoded(Struct):
     """A request's body so far."""
 
     history: History
@@ -40,8 +40,7 @@ class _Encoded:
     marked: bytes = b""
 
 
-@dataclass(slots=True)
-class _Conversation:
+class _Conversation(Struct):
     """What a model keeps for one request, from turn to turn."""
 
     encoded: _Encoded | None = None

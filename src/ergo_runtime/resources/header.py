@@ -4,12 +4,12 @@ import os
 import re
 import stat
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
 
 import frontmatter
 import yaml
+from msgspec import Struct
 
 from ..errors import InputError
 
@@ -28,8 +28,7 @@ _PROSE_KEYS = ("description", "argument-hint")
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
-@dataclass(frozen=True, slots=True)
-class Document:
+class Document(Struct, frozen=True):
     values: dict[str, Value]
     """By key, in lower case with `-` for `_`."""
     lines: dict[str, int]

@@ -3,11 +3,12 @@
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence, Set
-from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING
+
+from msgspec import Struct, field
 
 from ..errors import InputError
 from .layout import Layout, find_layout, markdown_files
@@ -26,8 +27,7 @@ _TEMPLATE_FOLDERS = ("commands", "prompts", "templates")
 _OTHER_KINDS = (f"/{SKILL_FILE}".lower(), ".prompt.md", ".instructions.md")
 
 
-@dataclass(slots=True)
-class Agents:
+class Agents(Struct):
     """A root's agents, by name key."""
 
     usable: dict[str, Profile] = field(default_factory=dict)

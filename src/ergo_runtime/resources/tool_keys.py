@@ -5,7 +5,8 @@ The rule: load what the author meant, and never grant more.
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ..errors import did_you_mean, nearest
 from ..permissions.rules import split_rules
@@ -24,8 +25,7 @@ _TOOL_NAME = re.compile(r"[\w./-]+|mcp:(?:\*|[\w.-]+)", re.ASCII)
 _EVERYTHING = ("*", "**", "**/*", ":*", "*:*")
 
 
-@dataclass(frozen=True, slots=True)
-class Access:
+class Access(Struct, frozen=True):
     tools: tuple[str, ...]
     optional_tools: tuple[str, ...]
     scoped_tools: tuple[str, ...]

@@ -4,15 +4,15 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
 import msgspec
+from msgspec import Struct
 
 from ..concurrency import in_thread
 from ..errors import InputError, StoreError
-from .entries import EntryBase, Header, Named
+from .entries import UPKEEP, EntryBase, Header
 from .store import Lease, Log, Posted, busy, fenced_off, unknown_session
 
 _ID = re.compile(r"[\w-]{1,64}", re.ASCII)
@@ -22,8 +22,7 @@ _CLOCK_SLACK = 2  # seconds: some file systems round their times
 _encode_lines = msgspec.json.Encoder().encode_lines
 
 
-@dataclass(slots=True)
-class _Writer:
+class _Writer(Struct):
     descriptor: int
     path: Path
     seq: int
@@ -182,7 +181,7 @@ class FileStore:
         return found
 
     def recent(self, cwd: str | None = None) -> Iterator[tuple[Header, EntryBase]]:
-        """Each session's header and last entry but for names, the most recently active first."""
+        """Each session's header and last entry but for upkeep, the most recently active first."""
         from heapq import heappop, heappush
 
         files = [(stat.st_mtime, key) for key, stat in self.files().items()]
@@ -192,7 +191,7 @@ class FileStore:
             while held and -held[0][0][0] > written + _CLOCK_SLACK:
                 yield heappop(held)[2:]
             with suppress(InputError, StoreError), self._open(session_id) as (header, file):
-                if cwd in (None, header.cwd) and (last := _last_entry(file, but=Named)[0]):
+                if cwd in (None, header.cwd) and (last := _last_entry(file, but=UPKEEP)[0]):
                     heappush(held, (recency(header, last), session_id, header, last))
         for found in sorted(held):
             yield found[2:]
@@ -269,7 +268,7 @@ def _flush_folder(path: Path) -> None:
         os.close(folder)
 
 
-def _last_entry(file: BinaryIO, but: type | None = None) -> tuple[EntryBase | None, bool]:
+def _last_entry(file: BinaryIO, but: tuple[type, ...] = ()) -> tuple[EntryBase | None, bool]:
     """The last whole entry, and whether the final newline is missing. Reads only the file's end."""
     from .jsonl import parse_entry
 
@@ -278,7 +277,7 @@ def _last_entry(file: BinaryIO, but: type | None = None) -> tuple[EntryBase | No
         start = file.seek(max(0, size - window))
         lines = file.read().split(b"\n")
         whole = filter(None, map(parse_entry, reversed(lines[1:])))
-        last = next((entry for entry in whole if type(entry) is not but), None)
+        last = next((entry for entry in whole if type(entry) not in but), None)
         if last or not start:
             return last, lines[-1] != b""
         window *= 8

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from msgspec import Struct
+
 from ..errors import InputError, SessionBusy, StoreError
 from ..messages import Record, UserMessage
 from .entries import EntryBase, Header
@@ -16,8 +18,7 @@ class Log:
     warnings: Sequence[str] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class Lease:
+class Lease(Struct, frozen=True):
     """The right to write to one session. A store refuses a token that is no longer current."""
 
     session_id: str

@@ -1,8 +1,8 @@
 """One agent's conversation, as the log's entries add up to it."""
 
-from dataclasses import dataclass, field
 from typing import Any
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from ..events import OwnCall, Question
@@ -13,8 +13,7 @@ from .entries import AgentStarted, ApprovalDecided, ApprovalRequested, Linked, T
 _LONGEST_CYCLE = 3
 
 
-@dataclass(slots=True)
-class OpenCall:
+class OpenCall(Struct):
     """A call in the latest reply."""
 
     call: ToolCall
@@ -44,8 +43,7 @@ class OpenCall:
         )
 
 
-@dataclass(slots=True)
-class Thread:
+class Thread(Struct):
     id: int
     member: int = 0
     agents: tuple[str, ...] = ()
