@@ -147,9 +147,9 @@ class Conversation(ABC):
         return self.session
 
     async def compact(self, instructions: str) -> str:
-        before = (await compact(self.runtime, self.begun(), instructions)).tokens_before
+        done = await compact(self.runtime, self.begun(), instructions, model=self.model)
         await self.take_stock()
-        return f"The context went from {before:,} to {self.tokens:,} tokens."
+        return f"The context went from {done.tokens_before:,} to {self.tokens:,} tokens."
 
     async def undo(self, scope: str) -> str:
         if scope.lower() not in ("", "turn", "run"):

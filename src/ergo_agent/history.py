@@ -42,7 +42,8 @@ def find_session(store: FileStore, wanted: str) -> str:
 def latest_session(store: FileStore, cwd: Path) -> str:
     folder = os.path.realpath(cwd)
     for header, _ in store.recent(folder):
-        return header.id
+        if not header.aside:
+            return header.id
     fix = "Start one without --continue, or name one with --session."
     raise InputError("No session was started in this folder.", fix, path=folder)
 

@@ -268,7 +268,7 @@ class Host:
             "store": FileStore(self.home.sessions),
             "cwd": self.project.folder,
             "env": self.env,
-            "context": _context(instructions),
+            "context": instructions_text(instructions),
             "private": self.home.private,
             "origin": origin,
         }
@@ -297,7 +297,7 @@ class Host:
             yield Settings(deny=rules if here else [anchored(rule, str(folder)) for rule in rules])
 
 
-def _context(instructions: Sequence[Path]) -> str:
+def instructions_text(instructions: Sequence[Path]) -> str:
     for path in instructions:
         require_markdown(path)
     return "\n\n".join(

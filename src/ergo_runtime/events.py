@@ -122,18 +122,21 @@ class RunStarted(_Event, tag="run_started"):
     prompt: str
 
 
-class RunResumed(_Event, tag="run_resumed"):
-    seq: int
-    session_id: str
-    model: str
-
-
 class AgentStarted(_Event, tag="agent_started"):
     seq: int
     parent_thread: int
     task: str
     step: str | None = None
     """Its key in the graph or program that started it."""
+
+
+class RunResumed(_Event, tag="run_resumed"):
+    seq: int
+    session_id: str
+    model: str
+    under_way: tuple[AgentStarted, ...] = ()
+    """The delegates that had started and not finished, each after its caller."""
+    open_calls: tuple[ToolCall, ...] = ()
 
 
 class AgentFinished(_Event, tag="agent_finished"):

@@ -9,6 +9,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, cast, overload
 from weakref import WeakValueDictionary
 
+from msgspec.structs import replace
+
 from .advance import advance
 from .agent import Agent
 from .budget import Budget
@@ -239,7 +241,8 @@ class Runtime:
                     router, message, command, session_id, deps
                 )
             new_in = None if session else spec.cwd
-            async with open_journal(self.store, session_id, emit, new_in) as journal:
+            aside = options.get("aside", False)
+            async with open_journal(self.store, session_id, emit, new_in, aside=aside) as journal:
                 await begin_run(journal, router.spec, message)
                 tree = self._equipment.tree(router, journal, options, cancelled)
                 return await advance(tree, shape)
@@ -284,9 +287,7 @@ class Runtime:
         """Carry out a proposal, or the one with this id: once, and unless a rule now denies it."""
         from .patterns.proposals import spec_for_applying
 
-        key = proposal if isinstance(proposal, str) else proposal.id
-        session = key.rpartition("-")[0] or key
-        turn = self._applying.setdefault(session, asyncio.Lock())  # a session has one writer
+        key, session, turn = self._turn_for(proposal)
 
         async def work(emit: Emit, cancelled: asyncio.Event) -> Result:
             async with turn, open_journal(self.store, session, emit, None) as journal:
@@ -299,18 +300,31 @@ class Runtime:
 
         return self._launch(session, work, None)
 
+    async def drop(self, proposal: Proposal | str) -> None:
+        """Use a proposal up without carrying it out."""
+        from .patterns.proposals import drop
+
+        key, session, turn = self._turn_for(proposal)
+        async with turn, open_journal(self.store, session, lambda _: None, None) as journal:
+            await drop(journal, key)
+
     async def send(self, session: str, text: str, *, follow_up: bool = False) -> str:
         """Steer a run in any process that shares the store, or queue a follow-up. Gives an id."""
         await self.store.read(session)
         return await self._send(session, text, follow_up)
 
     @asynccontextmanager
-    async def revisit(self, session: str, emit: Emit = lambda _: None) -> AsyncIterator[Agent]:
-        """Hold an idle session, with the entry agent of its latest run: for summaries."""
+    async def revisit(
+        self, session: str, emit: Emit = lambda _: None, *, model: str | None = None
+    ) -> AsyncIterator[Agent]:
+        """Hold an idle session, for a summary by its latest entry agent: on `model`, if given."""
         async with open_journal(self.store, session, emit, None) as journal:
             if not journal.session.run_id:
                 raise InputError(f"Session {session} has had no run yet.", "Send a prompt first.")
-            router = self._equipment.router(journal.session.spec)
+            spec = journal.session.spec
+            if model and (model := self._equipment.catalog.pinned(model)) != spec.model:
+                spec = replace(spec, model=model, base_url=self._defaults.base_url_for(model))
+            router = self._equipment.router(spec)
             tree = self._equipment.tree(router, journal, {}, asyncio.Event())
             tree.budget = Budget()
             yield Agent(tree, journal.session.main)
@@ -339,6 +353,7 @@ class Runtime:
         own = copy(self)
         own._equipment, own._runs = copy(self._equipment), set()
         own._equipment.catalog, own._applying = self._new_catalog(), WeakValueDictionary()
+        own._equipment.catalog.learned = self._equipment.catalog.learned
         if source := self._equipment.source:
             own._equipment.source = source.unconnected()
 
@@ -357,6 +372,12 @@ class Runtime:
     def check_rules(self, policy: Policy, *, near_misses_only: bool = False) -> None:
         """Raise for a rule that names none of this runtime's tools, and so would do nothing."""
         self._equipment.check_rules(policy, near_misses_only=near_misses_only)
+
+    def _turn_for(self, proposal: Proposal | str) -> tuple[str, str, asyncio.Lock]:
+        """Its id, its session, and a lock, since a session has one writer."""
+        key = proposal if isinstance(proposal, str) else proposal.id
+        session = key.rpartition("-")[0] or key
+        return key, session, self._applying.setdefault(session, asyncio.Lock())
 
     async def _send(self, session: str, text: str, follow_up: bool) -> str:
         if self.extensions and (command := self.extensions.command_in(text)):

@@ -16,6 +16,7 @@ from .providers.model import Model
 from .providers.table import provider_of
 from .resources.commands import expand_command
 from .resources.profile import Profile
+from .resources.team import Team
 from .routing import OWN_MODEL
 from .sessions import entries
 from .shapes import Shape
@@ -48,6 +49,8 @@ class StartOptions(TypedDict, total=False):
     """The prompt is data: `/name` at its start is not a template or a skill."""
     cache_key: str
     """Runs with the same key share a provider's prompt cache. By default, a session's do."""
+    aside: bool
+    """Its new session is not one for `ergo run --continue` to take up."""
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -88,7 +91,7 @@ class Defaults:
         else:
             (team, _, skills), opening = self.casting.program(agent.as_program(), prompt)
             prompt = prompt or "Begin."
-        name = model if isinstance(model, str) else team.members[team.entry].profile.route(None)
+        name = model if isinstance(model, str) else _named_by(team, program=opening is not None)
         base_url, cwd = options.get("base_url") or self.base_url_for(name or ""), options.get("cwd")
         policy, budget = options.get("policy"), options.get("budget")
         spec = entries.RunSpec(
@@ -133,6 +136,14 @@ class Defaults:
         if not self.agent:
             raise InputError("This runtime has no default agent.", "Give an agent, then a prompt.")
         return self.agent, agent
+
+
+def _named_by(team: Team, *, program: bool) -> str | None:
+    """The entry agent's own model. A program has one only if its agents agree on the provider."""
+    entry = team.members[team.entry]
+    agents = [team.members[n] for n in entry.delegates.values()] if program else [entry]
+    routes = [agent.profile.route(None) or "" for agent in agents if not agent.profile.external]
+    return routes[0] if len(set(map(provider_of, routes))) == 1 else None
 
 
 def first_message(

@@ -58,6 +58,8 @@ def test_it_declares_exactly_what_it_imports_with_ergos_ranges(core):
     foreign = imported - sys.stdlib_module_names - {"ergo_runtime", "pytest", "yarl", "referencing"}
     assert project["optional-dependencies"]["otel"][0].startswith("opentelemetry-api")
     foreign.remove("opentelemetry")
+    foreign.remove("typing_extensions")  # only for type checkers, which bring their own
+    assert not any("\nfrom typing_ext" in path.read_text() for path in core.rglob("*.py"))
     assert project["optional-dependencies"]["acp"][0].startswith("agent-client-protocol")
     assert project["optional-dependencies"]["mcp"][0].startswith("mcp")
     foreign -= {"acp", "mcp", "mcp_types", "pydantic", "anyio", "httpx2"}  # those two bring these

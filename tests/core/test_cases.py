@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from ergo_runtime import InputError, tool
+from ergo_runtime.resources.document import read_documents
 from ergo_runtime.testing import load_cases
-from ergo_runtime.testing.document import read_documents
 
 from .case_kit import Shop
 

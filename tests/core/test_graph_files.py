@@ -1,6 +1,7 @@
 import random
 import re
 
+import msgspec
 import pytest
 
 from ergo_runtime import Graph, InputError, Node, Runtime, load_graph
@@ -70,8 +71,8 @@ def test_a_named_graph_runs_with_its_own_roots_agents(tmp_path, text):
         ("- to: end", "- end", "7: Node 'on': 'end' stands among routes"),
         ("type: object", "type: thing", "4: Node 'on': This is not a JSON Schema"),
         ("nodes:\n", BOMB + "nodes:\n", "With its aliases written out"),
-        ("*verdict", "[" * 100, "14: Node 'no': It nests deeper"),
-        ("*verdict", "!!python/name:os.system", "14: Node 'no': The tag"),
+        ("*verdict", "[" * 100, "14: Node 'no': It is nested over"),
+        ("*verdict", "!!python/name:os.system", "14: Node 'no': YAML tags"),
         (GOOD, "", "1: It is not a list of 'key: value' lines"),
     ],
     ids=lambda value: value[:20],
@@ -106,3 +107,16 @@ def test_a_mangled_file_loads_or_is_refused_with_its_line(tmp_path):
             assert load_graph(write_graph(tmp_path, "".join(mangled))).plan.steps
         except InputError as fault:
             assert fault.line, fault
+
+
+def test_a_loaded_graph_is_plain_data_and_nodes_can_share_keys(tmp_path):
+    text = (
+        "description: 7\nnodes:\n  1: &a {agent: worker, next: null}\n  null: {<<: *a, next: end}"
+    )
+    graph = load_graph(write_graph(tmp_path, text))
+    written = [graph.description, *([node.name, node.agent, node.next] for node in graph.nodes)]
+    assert msgspec.json.encode(written) == b'["7",["1","worker","null"],["null","worker","end"]]'
+    long = f"a: &a {'x' * 500_000}\nb: [{'*a, ' * 40}]\n"
+    for text, fault in ((long, "16 MiB"), (GOOD + "---\n" + GOOD, "16: A second document")):
+        with pytest.raises(InputError, match=fault):
+            load_graph(write_graph(tmp_path, text))

@@ -192,3 +192,12 @@ def test_a_proposal_is_refused_if_what_it_rests_on_has_changed(bank, made, chang
         assert "changed" in result.error and (out.read_text(), bank.paid) == ("mine", [1])
     else:
         assert result.status == "completed"
+
+
+def test_a_dropped_proposal_is_gone_for_good_and_its_neighbour_stays(bank):
+    first, second = bank.propose(PAY, call("pay", money={"cents": 6}), "Done.").proposals
+    bank.runtime().sync(lambda runtime: runtime.drop(first))
+    bank.refuses(first)
+    with pytest.raises(InputError, match="no open proposal"):
+        bank.runtime().sync(lambda runtime: runtime.drop(first))
+    assert bank.apply(second).text == "paid" and bank.paid == [6]

@@ -165,3 +165,33 @@ def test_a_model_that_the_host_binds_is_called_only_in_a_live_run(shop):
     verdict = asyncio.run(bench.run(case, Live(ScriptedModel([]))))
     assert verdict.result.text == "Friday, for real." and "Bound." in bound.requests[0].system
     Bench(agents=[Profile(name="far", instructions="Go.", region="eu-west-1")]).check(case)
+
+
+def test_a_graph_is_scripted_recorded_and_checked_before_it_runs(shop):
+    (graph := shop.folder / "graphs" / "both.yaml").parent.mkdir()
+    graph.write_text(
+        "start: [a, b]\nnodes:\n"
+        "  a: {agent: helper, input: 'Day of {{input}}', next: join}\n"
+        "  b: {agent: helper, input: 'Hour of {{input}}', next: join}\n"
+        "  join: {agent: lead}\n"
+    )
+    case = """
+        graph: both
+        prompt: the launch
+        expect:
+          calls: []
+          delegations: [{agent: lead, task: {contains: "## a\\nFriday\\n\\n## b\\nNoon"}}]
+    """
+    replies = """
+        replies:
+          helper: [{task: {contains: Hour}, replies: Noon}, Friday]
+          lead: Friday at noon.
+    """
+    assert shop.passes(case + replies).text == "Friday at noon."
+    record(shop, case, {"helper": ["Friday", "Noon"], "lead": ["Then."]})
+    assert shop.passes(case.replace("both", "../graphs/both.yaml")).text == "Then."
+    graph.write_text(graph.read_text().replace("Hour", "Time"))
+    assert "+Time of the launch" in shop.fails()
+    graph.write_text(graph.read_text().replace("agent: lead", "agent: nobody"))
+    with pytest.raises(InputError, match=r"a\.ergo\.yaml:1: .*both\.yaml:5: Node 'join'"):
+        shop.run()

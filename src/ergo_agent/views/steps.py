@@ -1,16 +1,22 @@
 """Naming a graph's agents by their nodes, since one agent may serve several."""
 
+from typing import TypeVar
+
 from msgspec.structs import replace
 
 from ergo_runtime import events
+
+E = TypeVar("E", bound=events.Event)
 
 
 class Steps:
     def __init__(self) -> None:
         self._chains: dict[int, tuple[str, ...]] = {}
 
-    def named(self, event: events.Event) -> events.Event:
-        """With `NODE (AGENT)` in its chain, if its node's start was seen."""
+    def named(self, event: E) -> E:
+        """With `NODE (AGENT)` in its chain."""
+        if isinstance(event, events.RunResumed):
+            return replace(event, under_way=tuple(map(self.named, event.under_way)))
         if isinstance(event, events.AgentStarted):
             *above, agent = event.agents
             # A program's steps that have no key are only numbered.

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence, Set
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ergo_agent.graphs import graph_paths, read_graphs, signs_of_a_graph
 from ergo_runtime.errors import InputError, did_you_mean
@@ -12,6 +13,9 @@ from ergo_runtime.resources.root import Root
 
 from ..capabilities.graph import Graph
 from .finding import Finding, of_fault
+
+if TYPE_CHECKING:
+    from ergo_runtime.resources.document import Node
 
 
 def graph_findings(root: Root, calls: Graph, pinned: Set[str]) -> Iterator[Finding]:
@@ -64,16 +68,14 @@ def _file_findings(
 
 def _agents_named(path: Path) -> Iterator[tuple[str, str, int]]:
     """From the YAML itself, so that a graph's other faults don't hide a missing agent."""
-    from ergo_runtime.patterns.graph.yaml_text import Keys, read_yaml
+    from ergo_runtime.patterns.graph.loading import read_yaml
 
-    def under(keys: object, wanted: str) -> Iterator[tuple[object, int]]:
-        if isinstance(keys, Keys):
-            yield from ((keys[key], at) for key, at in keys.lines.items() if key.lower() == wanted)
+    def under(parent: "Node", wanted: str | None = None) -> Iterator["Node"]:
+        if isinstance(keys := parent.content, dict):
+            yield from (value for key, value in keys.items() if wanted in (None, key.lower()))
 
     with suppress(InputError):
-        for nodes, _ in under(read_yaml(path), "nodes"):
-            for name, keys in nodes.items() if isinstance(nodes, Keys) else ():
-                for agent, line in under(keys, "agent"):
-                    yield from (
-                        [(name, str(agent), line)] if agent and isinstance(agent, str) else ()
-                    )
+        for node in (node for nodes in under(read_yaml(path), "nodes") for node in under(nodes)):
+            for agent in under(node, "agent"):
+                if agent.content and isinstance(agent.content, str):
+                    yield node.key, agent.content, agent.line

@@ -102,8 +102,17 @@ def answer_command(
     _go_on(approval.session_id, {approval.id: decision}, trust, as_json)
 
 
-def proposals_command(as_json: JsonOption = False) -> None:
+def proposals_command(
+    drop: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="First discard this one. Repeatable.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
     """List the calls that runs in the permission mode `propose` have left for you to apply."""
+    for proposal_id in drop or ():
+        _session_of(proposal_id)
+        asyncio.run(Runtime(store=saved_sessions()).drop(proposal_id))
+        note(f"Dropped {proposal_id}.")
     proposals, faults = asyncio.run(open_proposals(saved_sessions()))
     for fault in faults:
         note(f"warning: {fault}")
@@ -122,9 +131,7 @@ def apply_command(
     as_json: options.EventsOption = False,
 ) -> None:
     """Carry out a proposed call, once. No model is asked."""
-    session = proposal_id.rpartition("-")[0]
-    if session not in saved_sessions().files():
-        raise InputError(f"There is no open proposal '{proposal_id}'.", "See `ergo proposals`.")
+    session = _session_of(proposal_id)
     _follow(session, lambda runtime, _: runtime.apply(proposal_id), trust, as_json, resumed=False)
 
 
@@ -147,6 +154,13 @@ def resume_command(
     budget = Budget(turns=max_turns, tokens=max_tokens, cost=max_cost, seconds=max_seconds)
     found = _latest() if session is None else find_session(saved_sessions(), session)
     _go_on(found, {}, trust, as_json, budget)
+
+
+def _session_of(proposal_id: str) -> str:
+    session = proposal_id.rpartition("-")[0]
+    if session not in saved_sessions().files():
+        raise InputError(f"There is no open proposal '{proposal_id}'.", "See `ergo proposals`.")
+    return session
 
 
 def _latest() -> str:

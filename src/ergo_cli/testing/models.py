@@ -11,6 +11,7 @@ from ergo_runtime.resources.team import find_profile
 from ergo_runtime.testing import Live
 
 from ..output import note
+from .project import extensions_in
 
 
 def live_models(folder: Path, names: Sequence[str], base_url: str | None) -> list[Live]:
@@ -25,7 +26,13 @@ def live_models(folder: Path, names: Sequence[str], base_url: str | None) -> lis
         if host.chosen:
             note(host.chosen)
         model = model or find_profile(host.entry_agent(), host.roots)[1].route(None) or ""
-        live = Live(model, address, host.models, env)
+        live = Live(
+            model,
+            address,
+            host.models,
+            env,
+            extensions_in(host.project.settings, host.home.settings),
+        )
         idle = options_of(layers).idle_timeout
         live.catalog.model(live.name, base_url=address, idle_timeout=idle, main=True)  # may raise
         models.append(live)

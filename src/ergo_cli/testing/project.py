@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import nullcontext
 from functools import cache
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import Any
 
 from ergo_agent import SUITE
 from ergo_agent.home import Home
-from ergo_agent.host import Host, _context
+from ergo_agent.host import Host, instructions_text
 from ergo_agent.lock import read_lock, stored_at
 from ergo_agent.pinned_root import PinnedRoot
 from ergo_agent.project import Declaration, Project, find_project
@@ -50,7 +50,7 @@ def open_bench(folder: Path, *, offline: bool = True) -> Bench:
     options = options_of([settings])
     # A module may read its keys as it is imported.
     with environment(bare_environment(os.devnull, options.pass_env)) if offline else nullcontext():
-        tools, extensions = _import_tools(project), _extensions(project, extensions_of(settings))
+        tools, extensions = _import_tools(project), extensions_in(project.settings)
     return Bench(
         *host.project_roots,
         *_packages(project),
@@ -63,7 +63,7 @@ def open_bench(folder: Path, *, offline: bool = True) -> Bench:
         project=folder,
         budget=budget_of([settings]),
         model_hints=settings.model_hints,
-        context=_context([p for p in project.instructions if p.parent == folder]),
+        context=instructions_text([p for p in project.instructions if p.parent == folder]),
     )
 
 
@@ -77,9 +77,14 @@ def _packages(project: Project) -> list[Root]:
     return roots
 
 
-def _extensions(project: Project, names: Sequence[str]) -> list[Any]:
+def extensions_in(*settings: Path) -> list[Any]:
     """Their hooks are part of the gate. Telemetry would send a test's spans somewhere."""
-    named = [(name, project.settings) for name in names if name.lower() != "otel"]
+    named = [
+        (name, path)
+        for path in settings
+        for name in extensions_of(read_settings(path))
+        if name.lower() != "otel"
+    ]
     if not named:
         return []
     from ergo_agent.extensions import load_extensions

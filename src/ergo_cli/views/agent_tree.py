@@ -14,7 +14,6 @@ from ergo_runtime import events
 class _Node:
     name: str
     parent: int | None
-    depth: int
     started: float = field(default_factory=time.monotonic)
     doing: str = "thinking"
     running: dict[str, str] = field(default_factory=dict)
@@ -30,16 +29,8 @@ class AgentTree:
 
     def update(self, event: events.Event) -> None:
         if event.thread not in self._nodes:
-            # After a resume, an agent's start is in the past, so go by its chain.
-            callers = [t for t, node in self._nodes.items() if node.depth == len(event.agents) - 2]
-            parent = (
-                event.parent_thread
-                if isinstance(event, events.AgentStarted)
-                else max(callers, default=None)
-            )
-            self._nodes[event.thread] = _Node(
-                wording.one_line("".join(event.agents[-1:])), parent, len(event.agents) - 1
-            )
+            parent = event.parent_thread if isinstance(event, events.AgentStarted) else None
+            self._nodes[event.thread] = _Node(wording.one_line("".join(event.agents[-1:])), parent)
         node = self._nodes[event.thread]
         match event:
             case events.TextDelta():
@@ -62,7 +53,10 @@ class AgentTree:
             case events.ApprovalRequested():
                 node.doing = "waiting for you"
             case events.RunStarted():
-                node.name, node.depth = wording.one_line(event.agents[-1]), 0
+                node.name = wording.one_line(event.agents[-1])
+            case events.RunResumed():
+                for started in event.under_way:
+                    self.update(started)
             case events.AgentFinished():
                 del self._nodes[event.thread]
 

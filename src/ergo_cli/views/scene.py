@@ -67,6 +67,8 @@ class Scene:
                 self.add_prompt(text)
             case events.Compacted():
                 self._add(event, "≡ ", wording.compaction_notice(event), "cyan")
+            case events.RunResumed():
+                self._calls.update({call.id: call for call in event.open_calls})
             case events.ToolStarted(call=call):
                 self._calls[call.id] = call
             case events.ToolFinished():

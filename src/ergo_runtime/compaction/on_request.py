@@ -18,10 +18,12 @@ if TYPE_CHECKING:
 _ASSUMED_WINDOW = 128_000
 
 
-async def compact(runtime: "Runtime", session_id: str, instructions: str = "") -> events.Compacted:
+async def compact(
+    runtime: "Runtime", session_id: str, instructions: str = "", *, model: str | None = None
+) -> events.Compacted:
     """Summarise an idle session now. If that fails, with `ProviderError`, nothing changes."""
     told: list[events.Event] = []
-    async with runtime.revisit(session_id, told.append) as agent:
+    async with runtime.revisit(session_id, told.append, model=model) as agent:
         thread = agent.thread
         if thread.calls:
             cause = f"Session {session_id} has tool calls that are still open."

@@ -45,7 +45,7 @@ async def ask(runtime: Runtime, data: object, output: Any = str, **options: Any)
         raise InputError("An agent has its own instructions.", "Give one or the other.")
     text = data if isinstance(data, str) else json_text(data)
     agent = agent or _instructed(instructions or "")
-    options = {"literal": True, "cache_key": _cache_key(agent), **options}
+    options = {"literal": True, "aside": True, "cache_key": _cache_key(agent), **options}
     run = runtime.start(agent, text, output=output, **options)
     # Nobody is told this session's id, so in memory it would only pile up.
     passing = isinstance(runtime.store, MemoryStore) and not options.get("session")

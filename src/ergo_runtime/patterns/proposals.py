@@ -1,4 +1,4 @@
-"""Applying a proposal: a run of that one call, in the session that made it."""
+"""Settling a proposal. To apply it is a run of that one call, in the session that made it."""
 
 from msgspec.structs import replace
 
@@ -7,19 +7,31 @@ from ..concurrency import in_thread
 from ..errors import InputError, ToolError
 from ..resources.profile import Profile
 from ..resources.team import Member, Team
-from ..sessions.entries import ApprovalRequested, Opening, RunSpec
-from ..sessions.session import UNDER_WAY, Session
+from ..sessions.entries import ApprovalRequested, Dropped, Opening, RunSpec
+from ..sessions.journal import Journal
+from ..sessions.session import UNDER_WAY, Offer, Session
 from ..step import Step
 from ..step_context import context_for
 from ..tools import files
 
 
-def spec_for_applying(session: Session, proposal_id: str) -> RunSpec:
-    """The run's first entry uses the proposal up, whatever comes of the call."""
+def _offer(session: Session, proposal_id: str) -> Offer:
     offer = next((o for o in session.proposals.values() if o.proposal.id == proposal_id), None)
     if offer is None:
-        fix = "It may have been applied already, or its run did not complete."
+        fix = "It may have been applied or dropped, or its run did not complete."
         raise InputError(f"There is no open proposal '{proposal_id}'.", fix, code="no-proposal")
+    return offer
+
+
+async def drop(journal: Journal, proposal_id: str) -> None:
+    offer = _offer(journal.session, proposal_id)
+    await journal.record(journal.session.main, Dropped(offer.entry.seq))
+    await journal.sync()
+
+
+def spec_for_applying(session: Session, proposal_id: str) -> RunSpec:
+    """The run's first entry uses the proposal up, whatever comes of the call."""
+    offer = _offer(session, proposal_id)
     if session.outcome.status in UNDER_WAY and (session.applying or session.run_id == offer.run_id):
         cause = f"Session {session.id} has a run that is {session.outcome.status}."
         raise InputError(cause, "Resume it to its end first, or cancel it.")

@@ -54,7 +54,8 @@ class Catalog:
         """The providers of extensions."""
         self._local: dict[str, LocalModel] = {}
         self._pool: Pool | None = None
-        self._learned: dict[tuple[str, str | None], int] = {}
+        self.learned: dict[tuple[str, str | None], int] = {}
+        """The windows that servers have named, by model and address."""
         self._windows: dict[tuple[str, str | None, bool], Window | None] = {}
         self._region: str | None = None
         self._regions: dict[str, Catalog] = {}
@@ -111,7 +112,7 @@ class Catalog:
 
         Only with `listed` is the list of well-known models consulted, which is slow to load.
         """
-        served = self._learned.get((name, base_url))
+        served = self.learned.get((name, base_url))
         if self._local and (local := self._local.get(name.removeprefix("local/"))):
             served = served or local.context_window
         key = (name, base_url, listed)
@@ -123,7 +124,7 @@ class Catalog:
         return known
 
     def learn_window(self, name: str, base_url: str | None, tokens: int) -> None:
-        self._learned[name, base_url] = tokens
+        self.learned[name, base_url] = tokens
 
     def _look_up_window(self, name: str, base_url: str | None, listed: bool) -> Window | None:
         provider, model_id = split_model(name, self.providers)

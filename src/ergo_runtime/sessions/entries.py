@@ -33,6 +33,8 @@ class Header(Record, tag="session", omit_defaults=False, kw_only=True):
     cwd: str
     parent: str | None = None
     """The session that this one was copied from."""
+    aside: bool = False
+    """Code made it in passing, so it is never its folder's latest."""
     imported: int = 0
     """This many leading entries came from an untrusted file: they are history, and no more."""
     foreign: dict[str, Any] | None = None
@@ -248,6 +250,11 @@ class Proposed(EntryBase, tag="proposed"):
     seen: dict[str, str] | None = None
 
 
+class Dropped(EntryBase, tag="dropped"):
+    proposal: int
+    """Its `seq`."""
+
+
 class Noted(EntryBase, tag="note"):
     """State that a tool or an extension keeps for the run."""
 
@@ -311,10 +318,15 @@ KnownEntry = (
     | ApprovalRequested
     | ApprovalDecided
     | Proposed
+    | Dropped
     | Noted
     | Reported
     | Linked
 )
+
+
+UPKEEP = (Named, Dropped)
+"""Entries that don't make a session the latest."""
 
 
 def branch(log: list[EntryBase], head: int) -> list[EntryBase]:

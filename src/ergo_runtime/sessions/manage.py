@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ..errors import ErgoError, InputError
 from ..text import printable
-from .entries import Branched, EntryBase, Header, Named, now
+from .entries import UPKEEP, Branched, EntryBase, Header, Named, now
 from .opening import open_journal
 from .session import Session
 from .store import Log, Store
@@ -65,8 +65,9 @@ def name_of(log: Sequence[EntryBase]) -> str:
 
 
 def last_activity(log: Log) -> EntryBase:
-    """Giving a name is not activity."""
-    return next((entry for entry in reversed(log.entries) if type(entry) is not Named), EntryBase())
+    return next(
+        (entry for entry in reversed(log.entries) if type(entry) not in UPKEEP), EntryBase()
+    )
 
 
 def check_entry(log: Log, seq: int | None) -> int:
@@ -88,7 +89,7 @@ def _checked_name(name: str) -> str:
 
 async def _copy(store: Store, log: Log, branched: Branched, name: str) -> str:
     source, count = log.header, branched.to
-    header = replace(source, id=os.urandom(8).hex(), timestamp=now(), parent=source.id)
+    header = replace(source, id=os.urandom(8).hex(), timestamp=now(), parent=source.id, aside=False)
     header.imported = min(source.imported, count)
     more: list[EntryBase] = [branched]
     if name or name_of(log.entries[:count]):  # the origin's name stays the origin's

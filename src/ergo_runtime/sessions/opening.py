@@ -20,12 +20,17 @@ from .store import Log, Store
 
 @asynccontextmanager
 async def open_journal(
-    store: Store, session_id: str, emit: Callable[[Event], None], new_in: str | None
+    store: Store,
+    session_id: str,
+    emit: Callable[[Event], None],
+    new_in: str | None,
+    *,
+    aside: bool = False,
 ) -> AsyncIterator[Journal]:
     """Hold the lease on a session, which is created if `new_in` gives its folder."""
     if new_in:
         header = entries.Header(
-            format="ergo", version=entries.FORMAT_VERSION, id=session_id, cwd=new_in
+            format="ergo", version=entries.FORMAT_VERSION, id=session_id, cwd=new_in, aside=aside
         )
     lease = await (store.create(header) if new_in else store.acquire(session_id))
     try:

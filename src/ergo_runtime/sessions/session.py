@@ -115,7 +115,7 @@ class Session:
             case entries.StatusChanged():
                 self._move(entry)
                 if entry.outcome.status == "running":
-                    return events.RunResumed(*source, self.id, self.spec.model)
+                    return self._resumed(source)
             case entries.AgentStarted():
                 return self._start_agent(entry, thread)
             case entries.AgentFinished(outcome=outcome):
@@ -126,6 +126,8 @@ class Session:
                 return events.ModelChanged(*source, entry.unavailable, entry.model, entry.reason)
             case entries.Proposed():
                 return events.Proposed(*source, self._offer(entry, thread))
+            case entries.Dropped():
+                self.proposals.pop(entry.proposal, None)
             case entries.Reported(report=report):
                 if isinstance(report, events.OwnCall):
                     thread.own_calls[report.id] = report
@@ -331,6 +333,15 @@ class Session:
         slot = parent.calls[entry.call_id]
         slot.children = slot.children or {}
         slot.children[entry.job] = child
+        return self._started(child, entry)
+
+    def _started(self, child: Thread, entry: entries.AgentStarted) -> events.AgentStarted:
         source = (self.run_id, child.agents, child.id, entry.seq)
         step = entry.job if isinstance(entry.job, str) else None
-        return events.AgentStarted(*source, parent.id, text_of(entry.task), step)
+        return events.AgentStarted(*source, entry.thread, text_of(entry.task), step)
+
+    def _resumed(self, source: _Source) -> events.RunResumed:
+        threads = [thread for thread in self.threads.values() if not thread.outcome]
+        started = tuple(self._started(thread, thread.start) for thread in threads if thread.start)
+        calls = tuple(slot.call for t in threads for slot in t.calls.values() if not slot.result)
+        return events.RunResumed(*source, self.id, self.spec.model, started, calls)

@@ -14,10 +14,10 @@ from ..messages import ToolCall
 from ..permissions.policy import ACTIONS, Mode, Policy
 from ..permissions.rules import split_rules
 from ..pytest_plugin import SUFFIXES
+from ..resources.document import Node, read_documents
 from ..resources.header import read_text
 from ..shapes import shape_of
 from ..text import json_text
-from .document import Node, read_documents
 from .expectations import Expectations
 from .matching import Pattern, TextMatch, read_regex
 

@@ -8,8 +8,8 @@ from typing import Annotated, Any, NamedTuple
 from msgspec import Meta
 
 from ..events import Result
+from ..resources.document import Node
 from ..status import EXIT_CODES
-from .document import Node
 from .matching import Pattern, TextMatch, read_value, shown, value_fits
 from .scratch import Scratch
 from .trace import Call, Trace

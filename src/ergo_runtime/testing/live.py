@@ -2,11 +2,14 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from msgspec.structs import replace
 
+from ..extensions import Extension
+from ..extensions_hosting import Extensions
 from ..messages import AssistantMessage
 from ..providers.catalog import Catalog
 from ..providers.config import ModelConfig
@@ -32,9 +35,12 @@ class Live:
     base_url: str | None = None
     models: ModelConfig | None = None
     env: Mapping[str, str] = field(default_factory=lambda: dict(os.environ), repr=False)
+    extensions: Sequence[Extension] = ()
+    """For their providers and secrets alone."""
 
     def __post_init__(self) -> None:
-        self.catalog = Catalog(self.env, config=self.models)
+        plain = partial(Catalog, self.env, config=self.models)
+        self.catalog = Extensions(self.extensions).catalog(plain)
         self.name = self.catalog.pinned(self.model) if isinstance(self.model, str) else "host/model"
         # The project's tools have keys too, which a catalog doesn't know.
         values = (text.strip() for name, text in self.env.items() if _SECRET_NAME.search(name))
@@ -51,7 +57,8 @@ class Live:
         profile = replace(
             profile, bound_model=bound if isinstance(bound, str) else None, region=region
         )
-        return Router(spec, self.catalog, own).check(profile)
+        router = Router(spec, self.catalog, own)
+        return router.model(router.choices(profile)[0], region)
 
     async def aclose(self) -> None:
         await self.catalog.aclose()

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from ..resources.document import Node
 from ..text import excerpt, json_text
-from .document import Node
 
 _TESTS = ("equals", "contains", "lacks", "matches")
 

@@ -3,16 +3,23 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ...errors import InputError, did_you_mean, nearest
+from ...resources.header import MAX_FILE_BYTES
 from ...resources.profile import name_key, slug
 from ...resources.root import Root
 from .definition import Graph, Node
 from .faults import Faults, every_fault
 
+if TYPE_CHECKING:
+    from ...resources.document import Node as Yaml
+
+MAX_VALUES = 500_000
+
 _SUFFIXES = (".yaml", ".yml")
 _GRAPH_KEYS = ("description", "start", "result", "share", "nodes")
+_ROUTE_KEYS = ("when", "to")
 _NODE_KEYS = (
     *("agent", "input", "output", "next", "also"),
     *("on_error", "max_visits", "on_limit", "seat"),
@@ -36,11 +43,13 @@ def load_graph(path_or_name: Place, roots: Sequence[Root | Place] = ()) -> Graph
     given = [roots] if isinstance(roots, (str, os.PathLike, Root)) else roots
     known = [root if isinstance(root, Root) else Root(root) for root in given]
     name = path_or_name
+    home: Root | None
     if isinstance(name, str) and os.sep not in name and not name.lower().endswith(_SUFFIXES):
-        return _read(*_find(name, known))
-    path = Path(name)
-    above = Path(os.path.realpath(path.parent)).parent
-    return _read(path, next((root for root in known if root.real_path == above), None))
+        path, home = _find(name, known)
+    else:
+        above = Path(os.path.realpath((path := Path(name)).parent)).parent
+        home = next((root for root in known if root.real_path == above), None)
+    return _read(path, home)
 
 
 def _find(name: str, roots: list[Root]) -> tuple[Path, Root]:
@@ -59,64 +68,84 @@ def _find(name: str, roots: list[Root]) -> tuple[Path, Root]:
     raise InputError(f"There is no graph '{name}'.", f"{fix} Add graphs/NAME.yaml to a root.")
 
 
-def _read(path: Path, root: Root | None) -> Graph:
-    from .yaml_text import Keys, as_data, read_yaml
+def read_yaml(path: Path) -> "Yaml":
+    from ...resources.document import Node as Yaml
+    from ...resources.document import read_documents
 
+    def whose(keys: Sequence[str]) -> str:
+        return f"Node '{keys[1]}': " if len(keys) > 1 and keys[0].lower() == "nodes" else ""
+
+    first, *more = read_documents(path, MAX_FILE_BYTES, MAX_VALUES, whose) or [Yaml(path, 1, "")]
+    if more:
+        raise more[0].fault("A second document begins here.", "Keep one graph in a file.")
+    return first
+
+
+class _Route(dict[str, Any]):
+    line: int
+
+
+def _words(given: "Yaml") -> Any:
+    """With every scalar as text, so that a node may be called `1` or `null`."""
+    if isinstance(given.content, dict):
+        return {key: _words(value) for key, value in given.content.items()}
+    return given.content if isinstance(given.content, str) else list(map(_words, given.content))
+
+
+def _read(path: Path, root: Root | None) -> Graph:
     faults = Faults()
 
-    def fields(given: Any, known: Sequence[str], line: int, whose: str = "") -> Keys:
+    def fields(given: "Yaml", known: Sequence[str], whose: str = "") -> "dict[str, Yaml]":
         """By key in lower case, with `_` for `-`."""
-
-        def fault(cause: str, fix: str, line: int) -> InputError:
-            return InputError(f"{whose}{cause}", fix, path=path, line=line, code="bad-graph")
-
         listed = f"The keys are: {', '.join(known)}."
-        if not isinstance(given, Keys):
-            raise fault("It is not a list of 'key: value' lines.", listed, line)
-        found = Keys(given.line)
-        for written, at in given.lines.items():
+        if not isinstance(given.content, dict):
+            raise given.fault(f"{whose}It is not a list of 'key: value' lines.", listed)
+        found: dict[str, Yaml] = {}
+        for written, value in given.content.items():
             if (key := written.lower().replace("-", "_")) not in known:
                 fix = did_you_mean(key, known) + listed
-                faults.add(fault(f"There is no key '{written}'.", fix, at))
+                faults.add(value.fault(f"{whose}There is no key '{written}'.", fix))
                 # Read on as if it were mended, so that one slip is one fault.
-                if (
-                    not (key := nearest(key, frozenset(known)) or "")
-                    or key in given
-                    or key in found
-                ):
+                key = nearest(key, frozenset(known)) or ""
+                if not key or key in given.content or key in found:
                     continue
             if key in found:
-                faults.add(fault(f"'{written}' is given twice.", "Keep one.", at))
-            found[key], found.lines[key] = given[written], at
+                faults.add(value.fault(f"{whose}'{written}' is given twice.", "Keep one."))
+            found[key] = value
         return found
 
-    def route(given: Any, whose: str) -> Any:
-        if isinstance(given, list):
-            return [route(item, whose) for item in given]
-        if isinstance(given, Keys) and "when" in (given := fields(given, ("when", "to"), 0, whose)):
-            given["when"] = as_data(given["when"])
-        return given
+    def read(key: str, given: "Yaml", whose: str) -> Any:
+        if key == "output" and not isinstance(given.content, dict):
+            raise given.fault(
+                f"{whose}'output' is not a JSON Schema.", "Write {type: object, ...}."
+            )
+        if key in ("output", "max_visits", "when"):
+            return given.value()
+        if key not in ("next", "also") or isinstance(given.content, str):
+            return _words(given)
+        if isinstance(given.content, list):
+            return [read(key, item, whose) for item in given.content]
+        route = _Route({k: read(k, v, whose) for k, v in fields(given, _ROUTE_KEYS, whose).items()})
+        route.line = given.line
+        return route
 
-    def node(name: str, given: Any, line: int) -> Node:
-        keys = fields(given, _NODE_KEYS, line, whose := f"Node '{name}': ")
-        keys.update({key: as_data(keys[key]) for key in ("output", "max_visits") if key in keys})
-        keys.update({key: route(keys[key], whose) for key in ("next", "also") if key in keys})
-        if not isinstance(keys.get("output", {}), dict):
-            cause, fix = f"{whose}'output' is not a JSON Schema.", "Write {type: object, ...}."
-            raise InputError(cause, fix, path=path, line=keys.lines["output"], code="bad-graph")
-        return Node(name, keys.pop("agent", ""), **keys, line=line, lines=keys.lines)
+    def node(name: str, given: "Yaml") -> Node:
+        keys = fields(given, _NODE_KEYS, whose := f"Node '{name}': ")
+        values = {key: read(key, value, whose) for key, value in keys.items()}
+        lines = {key: value.line for key, value in keys.items()}
+        return Node(name, values.pop("agent", ""), **values, line=given.line, lines=lines)
 
-    top = fields(read_yaml(path), _GRAPH_KEYS, 1)
-    listed = top.pop("nodes", None)
-    if not isinstance(listed, Keys) or not isinstance(top.get("description", ""), str):
-        key = "description" if isinstance(listed, Keys) else "nodes"
-        form = "text" if key == "description" else "a 'NAME:' with its keys for each node"
-        cause, line = f"'{key}' must hold {form}.", top.lines.get(key, 1)
-        raise InputError(cause, "Write it so.", path=path, line=line, code="bad-graph")
-    nodes = [node(name, listed[name], line) for name, line in listed.lines.items()]
-    name = slug(path.stem) or "graph"
+    top = fields(whole := read_yaml(path), _GRAPH_KEYS)
+    lines = {key: value.line for key, value in top.items()}
+    if not ((listed := top.pop("nodes", None)) and isinstance(listed.content, dict)):
+        cause = "'nodes' must hold a 'NAME:' with its keys for each node."
+        raise (listed or whole).fault(cause, "Write it so.")
+    if "description" in top and not isinstance(top["description"].content, str):
+        raise top["description"].fault("'description' must hold text.", "Put it in quotes.")
+    nodes = [node(*each) for each in listed.content.items()]
+    name, values = slug(path.stem) or "graph", {key: _words(value) for key, value in top.items()}
     try:
-        graph = Graph(nodes, **top, name=name, root=root, path=str(path), lines=top.lines)
+        graph = Graph(nodes, **values, name=name, root=root, path=str(path), lines=lines)
     except InputError as error:
         faults += every_fault(error)
     faults.raise_any()

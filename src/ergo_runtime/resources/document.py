@@ -1,8 +1,8 @@
 """YAML whose every value knows its line, and is read as the type that its place calls for."""
 
 import re
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +10,11 @@ import msgspec
 import yaml
 
 from ..errors import InputError, did_you_mean
-from ..resources.header import read_text
+from .header import read_text
 
-MAX_BYTES = 16 << 20
 MAX_DEPTH = 64
-MAX_VALUES = 2_000_000
+MAX_GROWTH = 16
+"""With its aliases written out, a file's text may be this many times its limit."""
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 # As in JSON. YAML 1.1 would make a boolean of `no`, and numbers of `007` and `12:30`.
@@ -31,6 +31,7 @@ class Node:
     """A scalar with no quotes, which may stand for a number, a boolean or null."""
     key: str = ""
     size: int = 1
+    characters: int = 0
     depth: int = 0
 
     def fault(self, cause: str, fix: str = "") -> InputError:
@@ -92,65 +93,92 @@ class Node:
         return self.fault(f"{repr(self.key) if self.key else 'This'} must be {wanted}.", fix)
 
 
-def read_documents(path: Path) -> list[Node]:
+def read_documents(
+    path: Path,
+    max_bytes: int = 16 << 20,
+    max_values: int = 2_000_000,
+    whose: Callable[[Sequence[str]], str] = lambda _: "",
+) -> list[Node]:
+    """`whose` heads the cause of a fault, given the keys that lead to it."""
+    text = read_text(path, max_bytes)
+    events = yaml.parse(text, _LOADER)
+    builder = _Builder(path, events, max_values, max_bytes * MAX_GROWTH)
     try:
-        events = yaml.parse(read_text(path, MAX_BYTES), _LOADER)
-        builder = _Builder(path, events)
         starts = (event for event in events if isinstance(event, yaml.DocumentStartEvent))
         return [node for _ in starts if not (node := builder.node(next(events), 0)).is_null]
+    except InputError as error:
+        cause, fix, line = error.cause, error.fix, error.line
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
-        cause = f"It is not valid YAML: {getattr(error, 'problem', None) or error}."
-        fix = "Put text that has ': ' or '#' in it in quotes."
-        raise InputError(cause, fix, path=path, line=mark.line + 1 if mark else None) from None
+        line = min(mark.line, text.rstrip().count("\n")) + 1 if mark else builder.line
+        problem = getattr(error, "problem", None) or "it holds a control character"
+        cause = f"It is not valid YAML: {problem}."
+        fix = "Check the indentation, and put text with ': ', '#' or '{{' in quotes."
+    raise InputError(whose(builder.keys) + cause, fix, path=path, line=line)
 
 
 class _Builder:
     """From events, since PyYAML's own trees have no limit on depth or on aliases."""
 
-    def __init__(self, path: Path, events: Iterator[Any]) -> None:
+    def __init__(self, path: Path, events: Iterator[Any], values: int, characters: int) -> None:
         self._path, self._events = path, events
+        self._max_values, self._max_characters = values, characters
         self._anchors: dict[str, Node] = {}
+        self.line = 1
+        self.keys: list[str] = []
+        """Those that lead to what is being read."""
 
     def node(self, event: Any, level: int) -> Node:
-        node = Node(self._path, event.start_mark.line + 1, "")
+        self.line = event.start_mark.line + 1
+        node = Node(self._path, self.line, "")
         if isinstance(event, yaml.AliasEvent):
             if (first := self._anchors.get(event.anchor or "")) is None:
                 raise node.fault(f"Nothing above is marked &{event.anchor}.", "Put it in quotes.")
-            node.content, node.bare = first.content, first.bare
-            node.size, node.depth = first.size, first.depth
+            node = replace(first, line=node.line, key="")
         elif event.tag:
             raise node.fault(f"YAML tags such as {event.tag} are not used.", "Put it in quotes.")
         elif isinstance(event, yaml.ScalarEvent):
             node.content, node.bare = event.value, not event.style
+            node.characters = len(event.value)
         elif level < MAX_DEPTH:
-            children = []
-            while not isinstance(inner := next(self._events), yaml.CollectionEndEvent):
-                children.append(self.node(inner, level + 1))
-            node.size += sum(child.size for child in children)
-            node.depth = 1 + max((child.depth for child in children), default=0)
+            children = self._children(node, level + 1)
             is_list = isinstance(event, yaml.SequenceStartEvent)
-            node.content = children if is_list else _mapping(children)
-        if level + max(node.depth, 1) > MAX_DEPTH or node.size > MAX_VALUES:
-            cause = f"It is nested over {MAX_DEPTH} deep, or holds over {MAX_VALUES:,} values."
-            raise node.fault(cause, "Make it simpler.")
+            node.content = list(children) if is_list else self._mapping(children)
+        if level + max(node.depth, 1) > MAX_DEPTH:
+            raise node.fault(f"It is nested over {MAX_DEPTH} deep.", "Flatten it.")
         if event.anchor:
             self._anchors[event.anchor] = node
         return node
 
+    def _children(self, parent: Node, level: int) -> Iterator[Node]:
+        parent.depth = 1
+        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
+            child = self.node(event, level)
+            parent.size += child.size
+            parent.characters += child.characters
+            parent.depth = max(parent.depth, child.depth + 1)
+            if parent.size > self._max_values or parent.characters > self._max_characters:
+                limits = f"{self._max_values:,} values or {self._max_characters >> 20} MiB"
+                raise child.fault(
+                    f"With its aliases written out, it is over {limits}.", "Use less."
+                )
+            yield child
 
-def _mapping(children: list[Node]) -> dict[str, Node]:
-    own: dict[str, Node] = {}
-    merged: dict[str, Node] = {}
-    for key, value in zip(children[::2], children[1::2], strict=True):
-        if not isinstance(key.content, str):
-            raise key.fault("A key must be text.", "Put text that starts with '{' in quotes.")
-        if key.content in own:
-            raise key.fault(f"'{key.content}' is given twice.", "Keep one.")
-        if key.content == "<<" and key.bare:
-            for other in value.items():
-                merged = other.entries() | merged
-        else:
-            value.key, value.line = key.content, key.line
-            own[key.content] = value
-    return merged | own
+    def _mapping(self, children: Iterator[Node]) -> dict[str, Node]:
+        own: dict[str, Node] = {}
+        merged: dict[str, Node] = {}
+        for key in children:
+            if not isinstance(name := key.content, str):
+                raise key.fault("A key is not text.", "Put text that begins with '{' in quotes.")
+            if name in own:
+                raise key.fault(f"'{name}' is given twice.", f"See line {own[name].line}.")
+            self.keys.append(name)
+            value = next(children)
+            self.keys.pop()
+            if name == "<<" and key.bare:
+                for other in value.items():
+                    merged = other.entries() | merged
+            else:
+                value.key, value.line = name, key.line
+                own[name] = value
+        return merged | own
