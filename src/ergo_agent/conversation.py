@@ -16,6 +16,7 @@ from ergo_runtime.compaction import compact, context_use, context_window
 from ergo_runtime.errors import ErgoError, InputError
 from ergo_runtime.messages import AssistantMessage, Image, Usage
 from ergo_runtime.permissions.gate import Gate
+from ergo_runtime.permissions.policy import Mode, stricter
 from ergo_runtime.permissions.workspace import Workspace
 from ergo_runtime.resources.commands import visible_skills
 from ergo_runtime.resources.team import find_profile
@@ -23,7 +24,8 @@ from ergo_runtime.run import Run
 from ergo_runtime.runtime import Runtime
 from ergo_runtime.sessions import entries
 from ergo_runtime.sessions.file_store import FileStore
-from ergo_runtime.sessions.session import PLAN_TOOL, PROGRAM, Session
+from ergo_runtime.sessions.opening import change_mode, open_journal
+from ergo_runtime.sessions.session import PLAN_TOOL, PROGRAM, UNDER_WAY, Session
 from ergo_runtime.status import Outcome
 from ergo_runtime.tree import Approver
 
@@ -80,6 +82,8 @@ class Conversation(ABC):
         self.bill, self._counted = Bill(), _Counted()
         self.running_model = self.running_mode = ""
         """Of the run that is going, which may be a recorded one or have fallen back."""
+        self._going: tuple[Run, Mode] | None = None
+        """The latest run, and the mode that it began in."""
 
     @abstractmethod
     async def launch(self, session: str | None) -> tuple[Host, Runtime, str]:
@@ -115,7 +119,7 @@ class Conversation(ABC):
         *,
         literal: bool = False,
     ) -> Run:
-        return self.runtime.start(
+        run = self.runtime.start(
             self.agent,
             text,
             model=self.model,
@@ -126,6 +130,21 @@ class Conversation(ABC):
             literal=literal,
             approver=approver,
         )
+        self._going, self.running_mode = (run, self.policy.mode), self.policy.mode
+        return run
+
+    async def set_mode(self, mode: Mode) -> str:
+        """Also for a run that has not ended. Gives a remark if that one stays stricter."""
+        self.policy, held = replace(self.policy, mode=mode), mode
+        if self._going and not self._going[0].task.done():
+            run, began = self._going
+            self.running_mode = held = stricter(began, mode)
+            await run.set_mode(mode)
+        elif self.session and self.outcome in UNDER_WAY:
+            async with open_journal(self.store, self.session, lambda _: None, None) as journal:
+                await change_mode(journal, mode)
+                held = journal.session.mode if journal.session.outcome.status in UNDER_WAY else mode
+        return "" if held == mode else f"This run stays in {held}. The next prompt has {mode}."
 
     def gate(self) -> Gate:
         """With the deny rules that the next run will have."""
@@ -136,9 +155,12 @@ class Conversation(ABC):
         self, approver: Approver, decisions: Mapping[str, events.Decision] | None = None
     ) -> Run:
         session = self.session or ""
-        self.running_mode = Session(await self.store.read(session)).spec.policy.mode
-        budget = budget_of([self.settings])
-        return self.runtime.resume(session, decisions, budget=budget, approver=approver)
+        past, budget = Session(await self.store.read(session)), budget_of([self.settings])
+        run = self.runtime.resume(session, decisions, budget=budget, approver=approver)
+        self._going = run, past.spec.policy.mode
+        self.running_mode = mode = stricter(past.mode, self.policy.mode)
+        await run.set_mode(mode)
+        return run
 
     def begun(self) -> str:
         """The session, for a command that needs one."""

@@ -118,7 +118,7 @@ class Agent:
     @property
     def gate(self) -> Gate:
         tree, session = self.tree, self.tree.journal.session
-        if self._gated != (state := (session.planning, session.allowed)):
+        if self._gated != (state := (session.planning, session.mode, session.allowed)):
             self._gated = state
             profile, env = self.member.profile, tree.child_env
             self._gate = Gate(tree.policy, tree.workspace, profile, tree.can_confine, env)

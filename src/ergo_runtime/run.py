@@ -5,9 +5,14 @@ from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Generator
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
+from .advance import advance
 from .errors import InputError, RunPaused
 from .events import Event, Result
+from .permissions.policy import Mode, Policy
+from .sessions.journal import Journal
+from .sessions.opening import change_mode
 from .shapes import Shape
+from .tree import Tree
 
 Emit = Callable[[Event], None]
 Work = Callable[[Emit, asyncio.Event], Coroutine[Any, Any, Result]]
@@ -38,12 +43,33 @@ class Run(Generic[Output]):
         self._iterated = self._unwatched = False
         self._waiter: asyncio.Future[None] | None = None
         self._cancelled = asyncio.Event()
+        self._journal: Journal | None = None
+        self._mode: Mode | None = None
+        self._changing = asyncio.Lock()
         self.task = asyncio.create_task(work(self._emit, self._cancelled))
         self.task.add_done_callback(self._wake)
 
     def cancel(self) -> None:
         """End the whole tree and its processes. The result then has the status `cancelled`."""
         self._cancelled.set()
+
+    async def set_mode(self, mode: Mode) -> None:
+        """From the next call on, at every depth and after a pause. Never looser than it began."""
+        self._mode = Policy(mode).mode
+        async with self._changing:
+            if self._journal:
+                await change_mode(self._journal, mode)
+
+    async def lead(self, tree: Tree, shape: Shape | None) -> Result:
+        """For the runtime, once it holds the session."""
+        self._journal = tree.journal
+        try:
+            if self._mode:
+                await self.set_mode(self._mode)
+            return await advance(tree, shape)
+        finally:
+            async with self._changing:
+                self._journal = None
 
     def expect(self, schema: dict[str, Any] | None) -> None:
         """The recorded one, for a run that goes on."""

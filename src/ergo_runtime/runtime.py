@@ -11,7 +11,6 @@ from weakref import WeakValueDictionary
 
 from msgspec.structs import replace
 
-from .advance import advance
 from .agent import Agent
 from .budget import Budget
 from .casting import Casting
@@ -245,9 +244,10 @@ class Runtime:
             async with open_journal(self.store, session_id, emit, new_in, aside=aside) as journal:
                 await begin_run(journal, router.spec, message)
                 tree = self._equipment.tree(router, journal, options, cancelled)
-                return await advance(tree, shape)
+                return await run.lead(tree, shape)
 
-        return self._launch(session_id, work, shape)
+        run = self._launch(session_id, work, shape)
+        return run
 
     def resume(
         self,
@@ -278,7 +278,7 @@ class Runtime:
                     self._equipment.check(router)
                 await reopen_run(journal, answers, budget)
                 tree = self._equipment.tree(router, journal, options, cancelled)
-                return await advance(tree, shape)
+                return await run.lead(tree, shape)
 
         run = self._launch(session, work, shape)
         return run
@@ -296,9 +296,10 @@ class Runtime:
                 prompt = UserMessage([Text(f"Apply the proposal {key}.")])
                 await begin_run(journal, router.spec, prompt)
                 tree = self._equipment.tree(router, journal, {"deps": deps}, cancelled)
-                return await advance(tree, None)
+                return await run.lead(tree, None)
 
-        return self._launch(session, work, None)
+        run = self._launch(session, work, None)
+        return run
 
     async def drop(self, proposal: Proposal | str) -> None:
         """Use a proposal up without carrying it out."""

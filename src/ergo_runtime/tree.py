@@ -92,9 +92,8 @@ class Tree:
         session, policy = self.journal.session, self.spec.policy
         if session.planning:
             return replace(policy, mode="plan")
-        if policy.mode == "propose":
-            return replace(policy, allow=())
-        return replace(policy, allow=(*policy.allow, *session.allowed))
+        allow = () if policy.mode == "propose" else (*policy.allow, *session.allowed)
+        return replace(policy, mode=session.mode, allow=allow)
 
     @property
     def secrets(self) -> Sequence[str]:

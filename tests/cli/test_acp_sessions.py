@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from ..core.kit import write_agent
 from ..core.model_server import CHAT, HOLD
 from .editor_kit import WITH_FORMS, Editor
@@ -125,3 +127,20 @@ def test_requests_before_the_end_of_input_are_answered_and_bad_flags_exit(ergo):
     assert first["result"]["sessionId"]
     assert "--cwd" in ergo("acp", "--cwd", ".", code=2).stderr
     assert "not a permission mode" in ergo("acp", "--permission-mode", "x", code=2).stderr
+
+
+@pytest.mark.parametrize("paused", [False, True])
+def test_a_stricter_mode_also_holds_for_ergo_approve(ergo, model, paused):
+    model.will(*(calls("write", path=path, content="x") for path in ("../out", "a")), says())
+    with Editor(ergo, "--permission-mode", "acceptEdits") as editor:
+        session = editor.new()
+        turn, request = editor.begin("Go."), editor.request()
+        if paused:
+            editor.choose("no such option", request)
+            assert "waits for an answer" in editor.reply(turn)["message"]
+        for mode in ("plan", "default"):
+            assert editor.set_mode(mode) == {}
+    (approval,) = json.loads(ergo("approvals", "--json").stdout)
+    ergo("approve", approval["id"], code=3)
+    assert (ergo.cwd.parent / "out").exists() and not (ergo.cwd / "a").exists()
+    assert "mode changed" in ergo("sessions", "show", session).stdout

@@ -10,8 +10,6 @@ from typing import TYPE_CHECKING, Any
 from acp import schema
 
 from ergo_runtime.errors import InputError
-from ergo_runtime.extensions import Ask, Call, Deny, Extension, Scope
-from ergo_runtime.permissions.policy import ACTIONS, TIERS
 from ergo_runtime.runtime import Runtime
 from ergo_runtime.sessions.file_store import FileStore
 
@@ -22,8 +20,6 @@ from ..settings import Settings, policy_of
 
 if TYPE_CHECKING:
     from ergo_runtime.integrations.mcp.config import ServerConfig
-
-_STRICTNESS = ("run", "ask", "deny")
 
 
 @dataclass(frozen=True)
@@ -53,13 +49,7 @@ class EditorConversation(Conversation):
         agent = given.agent or earlier or host.entry_agent()
         self._claim_module(host)
         further: dict[str, Any] = {"mcp_servers": self._configs()} if self._servers else {}
-        guard = _ModeGuard(self)
-        runtime = host.runtime(
-            self.settings, remembered, agent=agent, extensions=[guard], **further
-        )
-        # If runs recorded it, `ergo approve` and `ergo resume` could not go on with them.
-        assert runtime.extensions
-        runtime.extensions.names = tuple(n for n in runtime.extensions.names if n != guard.name)
+        runtime = host.runtime(self.settings, remembered, agent=agent, **further)
         runtime.check_rules(policy_of([self.settings]))
         self.warnings += host.warnings
         return host, runtime, agent
@@ -95,24 +85,3 @@ class EditorConversation(Conversation):
             except InputError as error:
                 self.warnings.append(f"Skipped the editor's MCP server '{label}'. {error}")
         return configs
-
-
-def is_stricter(action: str, other: str) -> bool:
-    return _STRICTNESS.index(action) > _STRICTNESS.index(other)
-
-
-class _ModeGuard(Extension):
-    """Holds a run to the session's mode, where that is stricter than the one it began in."""
-
-    name = "editor-mode"
-
-    def __init__(self, talk: Conversation) -> None:
-        self._talk = talk
-
-    async def before_call(self, scope: Scope, call: Call) -> Ask | Deny | None:
-        mode, tier = self._talk.policy.mode, TIERS.index(call.tier)
-        began: Any = self._talk.running_mode or mode
-        action = ACTIONS[mode][tier]
-        if not is_stricter(action, ACTIONS[began][tier]):
-            return None
-        return (Ask if action == "ask" else Deny)(f"the mode is now {mode}")

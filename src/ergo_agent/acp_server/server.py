@@ -162,7 +162,7 @@ class Server:
         return {}
 
     async def _set_mode(self, request: schema.SetSessionModeRequest) -> Json:
-        self._session(request.session_id).set_mode(request.mode_id)
+        await self._session(request.session_id).set_mode(request.mode_id)
         return {}
 
     async def _prompt(self, request: schema.PromptRequest) -> Json:

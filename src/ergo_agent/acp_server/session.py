@@ -9,13 +9,11 @@ from functools import partial
 from typing import Any
 
 from acp import RequestError
-from msgspec.structs import replace
 
 from ergo_runtime import events
 from ergo_runtime.errors import ErgoError, InputError, SessionBusy
 from ergo_runtime.events import Approval, Decision, Result
 from ergo_runtime.messages import Image
-from ergo_runtime.permissions.policy import ACTIONS
 from ergo_runtime.run import Run
 from ergo_runtime.sessions.entries import FORMAT_VERSION, Header
 from ergo_runtime.sessions.session import UNDER_WAY, Session
@@ -24,7 +22,7 @@ from ..conversation import MODES, own_prompts
 from ..mcp_setup.prompts import expand_prompt, is_prompt_command
 from .asking import Interview, Withdrawn, ask_by_form, ask_permission, choose
 from .editor import Editor, fenced
-from .launching import EditorConversation, is_stricter
+from .launching import EditorConversation
 from .prompts import Prompt
 from .transcript import Transcript
 from .turns import END_TURN, Turn, response_to
@@ -55,18 +53,20 @@ class EditorSession:
         modes = [{"id": mode, "name": mode, "description": MODES[mode]} for mode in self._modes]
         return {"currentModeId": self.talk.policy.mode, "availableModes": modes}
 
-    def set_mode(self, wanted: str) -> None:
+    async def set_mode(self, wanted: str) -> None:
         mode: Any = wanted
         if mode not in self._modes:
             fix = (
                 f"Choose {', '.join(self._modes)}. Any other needs --permission-mode at the start."
             )
             raise InputError(f"The mode '{mode}' is not offered.", fix)
-        self.talk.policy = replace(self.talk.policy, mode=mode)
         self._editor.update("current_mode_update", currentModeId=mode)
-        began: Any = self.talk.running_mode or mode
-        if any(map(is_stricter, ACTIONS[began], ACTIONS[mode])):
-            self.transcript.remark(f"This run stays in {began}. The next prompt has {mode}.")
+        try:
+            remark = await self.talk.set_mode(mode)
+        except SessionBusy:
+            remark = "Another process is at work in this session, and keeps its own mode."
+        if remark:
+            self.transcript.remark(remark)
 
     def introduce(self) -> None:
         """Once the client knows the session."""
@@ -170,7 +170,7 @@ class EditorSession:
             cwd = talk.workspace.root
             header = Header(format="ergo", version=FORMAT_VERSION, id=self.id, cwd=cwd)
             await store.release(await store.create(header))
-        talk.session, talk.running_mode = self.id, talk.policy.mode
+        talk.session = self.id
         approver = partial(self._approve, turn=turn)
         try:
             with prompt.attachments() as files:

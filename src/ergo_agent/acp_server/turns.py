@@ -14,7 +14,7 @@ from .wire import Json
 END_TURN: Json = {"stopReason": "end_turn"}
 _REASONS = {"completed": "end_turn", "cancelled": "cancelled", "refused": "refusal"}
 _LIMITS = {
-    "max_turn_requests": re.compile(r"(budget|ceiling) of [\d,]+ turns\.$"),
+    "max_turn_requests": re.compile(r"(budget|ceiling) of [\d,]+ turns?\.$"),
     "max_tokens": re.compile(r"(output limit|tokens of its budget of [\d,]+)\.$"),
 }
 

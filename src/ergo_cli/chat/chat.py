@@ -98,7 +98,7 @@ class Chat:
             self._work = asyncio.create_task(self._take_turns(text))
             self._work.add_done_callback(self._rest)
         elif command and command.at_once:
-            self._aside = asyncio.ensure_future(command.run(self, argument))
+            self._aside = asyncio.ensure_future(self._run_aside(command, argument))
         elif self._run and not (
             command or self._is_command(text) or any(mentioned(text, self.talk.workspace))
         ):
@@ -160,6 +160,12 @@ class Chat:
         """With the session's paused, stopped or crashed run."""
         self._unanswered = ""
         await self._follow(await self.talk.resume(self._approver()))
+
+    async def _run_aside(self, command: Command, argument: str) -> None:
+        try:
+            await command.run(self, argument)
+        except ErgoError as error:
+            self.say(f"error: {error}", "red")
 
     async def _take_turns(self, text: str) -> None:
         while text:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
-from msgspec.structs import replace
 from rich.table import Table
 from rich.text import Text
 
@@ -115,12 +114,12 @@ async def _agent(chat: "Chat", name: str) -> None:
     return chat.say(f"The agent is now {talk.agent}.")
 
 
-@command("/mode", "Show or change what runs unasked", "[MODE]", lambda _: MODES)
+@command("/mode", "Show or change what runs unasked", "[MODE]", lambda _: MODES, at_once=True)
 async def _mode(chat: "Chat", name: str) -> None:
     talk = chat.talk
     if name:
-        talk.policy = replace(talk.policy, mode=policy_of([Settings(permission_mode=name)]).mode)
-        return chat.say(f"The mode is now {talk.policy.mode}.")
+        remark = await talk.set_mode(policy_of([Settings(permission_mode=name)]).mode)
+        return chat.say(remark or f"The mode is now {talk.policy.mode}.")
     _list(chat, MODES, talk.policy.mode)
     for kind, rules in (("Allowed", talk.policy.allow), ("Denied", talk.policy.deny)):
         if rules:

@@ -21,6 +21,11 @@ ACTIONS: dict[Mode, tuple[Action, Action, Action, Action]] = {
     "propose": ("run", "run", "ask", "ask"),  # where it would ask, the host gets a proposal
     "bypassPermissions": ("run", "run", "run", "run"),
 }
+_STRICTEST_FIRST = ("plan", "default", "propose", "acceptEdits", "bypassPermissions")
+
+
+def stricter(mode: Mode, other: Mode) -> Mode:
+    return min(mode, other, key=_STRICTEST_FIRST.index)
 
 
 class Policy(FrozenRecord, frozen=True):

@@ -13,7 +13,7 @@ from ..budget import Budget
 from ..events import Question, Report
 from ..messages import FrozenRecord, Image, Message, Record, Text, Usage, UserMessage
 from ..options import Options
-from ..permissions.policy import Policy, Tier
+from ..permissions.policy import Mode, Policy, Tier
 from ..resources.skills import Skill
 from ..resources.team import Team
 from ..status import Outcome
@@ -177,6 +177,12 @@ class ModelChanged(EntryBase, tag="model_change"):
     reason: str
 
 
+class ModeChanged(EntryBase, tag="mode_change"):
+    """For the rest of the run, which is never looser than it began."""
+
+    mode: Mode
+
+
 class Seat(FrozenRecord, frozen=True):
     """An agent's place on a message bus. Code gives it, so no model can send as another."""
 
@@ -310,6 +316,7 @@ KnownEntry = (
     | Named
     | Foreign
     | ModelChanged
+    | ModeChanged
     | AgentStarted
     | AgentFinished
     | ToolStarted

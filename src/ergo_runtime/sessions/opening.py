@@ -10,6 +10,7 @@ from ..budget import Budget
 from ..errors import InputError
 from ..events import Decision, Event, Notice
 from ..messages import UserMessage
+from ..permissions.policy import Mode
 from ..status import Outcome
 from ..text import json_value, well_formed
 from . import entries
@@ -54,6 +55,13 @@ async def begin_run(journal: Journal, spec: entries.RunSpec, prompt: UserMessage
     await journal.record(session.main, first)
     for warning in () if same else spec.team.warnings:
         journal.emit(Notice(session.run_id, session.main.agents, 0, warning))
+
+
+async def change_mode(journal: Journal, mode: Mode) -> None:
+    session = journal.session
+    if session.outcome.status in UNDER_WAY and mode != session.mode:
+        await journal.record(session.main, entries.ModeChanged(mode))
+        await journal.sync()
 
 
 def decided(request: entries.ApprovalRequested, decision: Decision) -> entries.ApprovalDecided:

@@ -10,6 +10,7 @@ from .. import events
 from ..budget import Budget, Meter
 from ..errors import StoreError
 from ..messages import AssistantMessage, ToolResult, text_of
+from ..permissions.policy import Mode, stricter
 from ..spend import total
 from ..status import TRANSITIONS, Outcome
 from . import entries
@@ -57,6 +58,8 @@ class Session:
         self.outcome = Outcome("completed")
         self.budget, self.meter = Budget(), Meter()
         self.planning = False
+        self.mode: Mode = "plan"
+        """The latest run's, as the user has changed it since."""
         self.allowed: tuple[str, ...] = ()
         """The rules that the user has added during the run."""
         self.unavailable: set[str] = set()
@@ -124,6 +127,8 @@ class Session:
             case entries.ModelChanged():
                 self.unavailable.add(entry.unavailable)
                 return events.ModelChanged(*source, entry.unavailable, entry.model, entry.reason)
+            case entries.ModeChanged():
+                self.mode = stricter(self.spec.policy.mode, entry.mode)
             case entries.Proposed():
                 return events.Proposed(*source, self._offer(entry, thread))
             case entries.Dropped():
@@ -316,7 +321,7 @@ class Session:
         self.budget, self.meter = spec.budget, Meter(entry.timestamp)
         self.planning, self.allowed, self.unavailable = spec.plan, (), set()
         self.applying = self.proposals.pop(spec.opening.proposal, None) if spec.opening else None
-        self.outcome, self.notes = Outcome("running"), {}
+        self.outcome, self.notes, self.mode = Outcome("running"), {}, spec.policy.mode
         self.threads = {0: self.main}
         self.main.begin_run(spec.team.entry, (spec.agent,))
         self.main.add(entry.prompt, entry.seq)
