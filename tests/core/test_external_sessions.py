@@ -1,4 +1,5 @@
 import asyncio
+import base64
 import os
 
 import pytest
@@ -17,6 +18,7 @@ from ergo_runtime.testing import call
 from .acp_desk import DONE, read, write
 from .acp_desk import desk_fixture as desk_fixture
 from .acp_kit import CHILD, chosen, command, permission
+from .test_file_tools import PNG
 
 
 def test_its_session_is_resumed_unless_the_root_has_changed(desk):
@@ -172,3 +174,40 @@ def test_an_extension_filters_all_that_it_gets(desk):
     desk.settings["extensions"] = [Mask()]
     desk.run()
     assert peer.answers[0]["content"] == peer.answers[3]["output"] == "card ####\n"
+
+
+def test_an_agent_that_cannot_load_sessions_is_told_the_past_and_so_is_the_user(desk):
+    peer = desk.script([DONE], takes={})
+    assert not desk.run("First.").of(events.Notice)
+    (notice,) = desk.again("/etc/hosts is what?").of(events.Notice)
+    assert "can't load sessions" in notice.text
+    assert "lacks the earlier conversation" in desk.again("/web it").of(events.Notice)[-1].text
+    _, second, third = peer.noted("prompts")
+    assert "User: First." in second and "Agent: Done." in second and third == "/web it"
+
+
+def test_a_cancelled_prompt_is_not_given_again_as_an_order(desk):
+    own = ["update", "tool_call", {"toolCallId": "1", "title": "Look"}]
+    peer = desk.script([own, ["python", "receive()"]], [DONE])
+    assert desk.run("Drop it.", cancel_at=events.Reported).result.status == "cancelled"
+    desk.again("Hello.")
+    record, new = (block["text"] for block in peer.heard("session/prompt")[1]["prompt"])
+    assert "User: Drop it." in record and new == "Hello."
+
+
+@pytest.mark.parametrize("taken", [True, False])
+def test_attachments_reach_it_or_fail_only_their_own_prompt(desk, taken):
+    kinds = dict.fromkeys(("image", "audio", "embeddedContext"), taken)
+    peer = desk.script([DONE], takes={"loadSession": True, "promptCapabilities": kinds})
+    files = {"a.png": PNG, "b.wav": b"RIFF\0\0\0\0WAVEfmt ", "c d.pdf": b"%PDF-1.4\n%%EOF\n"}
+    for name, data in {**files, "e.txt": b"Plain words."}.items():
+        (desk.work / name).write_bytes(data)
+    result = desk.run("Look.", attachments=sorted(desk.work.iterdir())).result
+    if taken:
+        blocks = peer.heard("session/prompt")[0]["prompt"]
+        sent = [b.get("data") or b["resource"]["blob"] for b in blocks if b["type"] != "text"]
+        assert list(map(base64.b64decode, sent)) == list(files.values())
+        assert "Plain words." in peer.noted("prompts")[0]
+    else:
+        assert "takes no image/png" in result.error
+    assert desk.again("Next.").result.text == "Done."

@@ -1,5 +1,6 @@
 """What an agent is sent: the prompt, and before it whatever its own session may lack."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -25,6 +26,7 @@ from .tools import SIGN_IN
 
 MAX_RECAP_CHARACTERS = 100_000
 _DETAIL = 2000
+_COMMAND = re.compile(r"/[^\s/]+(\s|$)")
 
 _EARLIER = "[From Ergo, for context. This was said and done earlier in the conversation.]"
 _NOW = "[That was the record. The new message follows.]"
@@ -55,13 +57,15 @@ def since(thread: Thread, told: int) -> list[Message]:
 
 def is_command(news: Sequence[Message]) -> bool:
     """An agent looks for its slash commands at the very start, so one goes alone."""
-    return isinstance(news[-1], UserMessage) and text_of(news[-1]).startswith("/")
+    return isinstance(news[-1], UserMessage) and bool(_COMMAND.match(text_of(news[-1])))
 
 
 def briefing(thread: Thread, news: Sequence[Message], *, interrupted: bool) -> list[Part]:
     cut = len(news)
     while cut and isinstance(news[cut - 1], UserMessage):
         cut -= 1
+        if news[cut] is thread.asked[0]:  # an earlier prompt was cancelled or failed: no new order
+            break
     fresh = [part for m in news[cut:] if isinstance(m, UserMessage) for part in m.content]
     lines = [line for message in news[:cut] for line in _lines(message)]
     if interrupted:
@@ -88,6 +92,8 @@ def _lines(message: Message) -> list[str]:
         return [f"{'Failed' if message.is_error else 'Result'}: {excerpt(message.text, _DETAIL)}"]
     who = "Agent" if isinstance(message, AssistantMessage) else "User"
     said = [f"{who}: {text}"] if (text := text_of(message).strip()) else []
+    if isinstance(message, UserMessage) and not all(type(p) is Text for p in message.content):
+        said.append("[That came with an attachment, which is not sent again.]")
     calls = [block for block in message.content if isinstance(block, ToolCall)]
     return said + [f"Request: {c.name} {excerpt(json_text(c.arguments), _DETAIL)}" for c in calls]
 

@@ -34,6 +34,8 @@ def servers_for(
 def _obstacle(tree: Tree, name: str, config: ServerConfig, takes: McpCapabilities) -> str:
     if config.oauth:
         return "its OAuth2 tokens go only to that server"
+    if not all(config.tool_filter.values()):
+        return "it would get the tools that the entry hides"
     if config.url and not (takes.sse if config.sse else takes.http):
         return f"the agent doesn't take {config.transport.upper()} servers"
     prefix = f"mcp__{name.lower()}__"

@@ -11,7 +11,8 @@ import msgspec
 
 from ...errors import ErgoError
 from ...text import excerpt, well_formed
-from ...tools.processes import Child, find_program, running
+from ...tools.duplex import lines_of, start_duplex
+from ...tools.processes import Child, find_program
 
 MAX_LINE_BYTES = 64 << 20
 MAX_MESSAGES = 500_000
@@ -25,7 +26,9 @@ class Fault(ErgoError):
 
 class Pipes:
     def __init__(self, child: Child, writer: asyncio.WriteTransport) -> None:
-        self._child, self._writer, self._lines = child, writer, _lines(child)
+        too_long = Fault(f"sent a message of over {MAX_LINE_BYTES >> 20} MiB.")
+        self._child, self._writer = child, writer
+        self._lines = lines_of(child, MAX_LINE_BYTES, too_long)
         self._loop, self._messages = asyncio.get_running_loop(), 0
         self.heard = self._loop.time()
         """When it last sent a message, or was sent one."""
@@ -85,21 +88,6 @@ def _json(line: bytes) -> object:
         return json.loads(well_formed(json.dumps(json.loads(line), ensure_ascii=False)))
 
 
-async def _lines(child: Child) -> AsyncIterator[bytes]:
-    parts: list[bytes] = []
-    size = 0
-    async for chunk in child.chunks():
-        *ends, rest = chunk.split(b"\n")
-        for end in ends:
-            yield b"".join([*parts, end])
-            parts, size = [], 0
-        parts.append(rest)
-        if (size := size + len(rest)) > MAX_LINE_BYTES:
-            raise Fault(f"sent a message of over {MAX_LINE_BYTES >> 20} MiB.")
-    if size:
-        yield b"".join(parts)
-
-
 @asynccontextmanager
 async def started(argv: Sequence[str], cwd: str, env: Mapping[str, str]) -> AsyncIterator[Pipes]:
     """Its whole tree ends with the block, or when this process is killed."""
@@ -108,17 +96,10 @@ async def started(argv: Sequence[str], cwd: str, env: Mapping[str, str]) -> Asyn
     if program is None:
         raise Fault(f"did not start: '{argv[0]}' is not on the PATH.", fix)
     async with AsyncExitStack() as stack:
-        leftovers = await stack.enter_async_context(AsyncExitStack())
-        theirs, ours = os.pipe()
-        pipe = stack.enter_context(os.fdopen(ours, "wb", buffering=0))
-        process = running([program, *argv[1:]], cwd, env, feed=theirs, outlive_until=leftovers)
         try:
-            child = await stack.enter_async_context(process)
+            child, writer = await start_duplex(stack, [program, *argv[1:]], cwd, env)
         except OSError as error:
             raise Fault(f"did not start: {error.filename}: {error.strerror}.", fix) from None
-        finally:
-            os.close(theirs)
-        writer, _ = await asyncio.get_running_loop().connect_write_pipe(asyncio.Protocol, pipe)
         pipes = Pipes(child, writer)
         try:
             yield pipes

@@ -153,7 +153,7 @@ class Turn:
         earlier, more = self.thread.link, self.takes.session_capabilities
         method = "session/resume" if more and more.resume is not None else "session/load"
         if earlier and earlier.agent == self.profile.path and earlier.owner == self.session.id:
-            obstacle = ""
+            obstacle = "it can't load sessions"
             if earlier.root != self.root:
                 obstacle = f"its workspace root has changed from {earlier.root}"
             elif method == "session/resume" or self.takes.load_session:
@@ -166,8 +166,8 @@ class Turn:
                     link.session, obstacle = "", f"it {_explained(error).rstrip('.')}"
                     if error.code == _AUTH_REQUIRED:
                         raise
-            if obstacle:
-                self._tell(f"does not resume its last session: {obstacle}. It gets a new one.")
+            instead = "A new one is told what was said, but not what its own tools found."
+            self._tell(f"does not resume its last session: {obstacle}. {instead}")
         link.session = (
             await link.request("session/new", place, schema.NewSessionResponse)
         ).session_id
@@ -182,6 +182,8 @@ class Turn:
             link.ledger.resume(work)
         parts = briefing.briefing(self.thread, news, interrupted=interrupted)
         self.skipped = not interrupted and len(news) > 1 and briefing.is_command(news)
+        if self.skipped and not record.told:
+            self._tell("gets this command alone, in a session that lacks the earlier conversation.")
         if (shape := self.agent.shape) and not briefing.is_command(news):
             wish = "End with your answer as JSON alone, which fits this JSON Schema:"
             parts.append(Text(f"{wish}\n{json_text(shape.schema)}"))
