@@ -128,3 +128,17 @@ def test_a_package_names_it_for_the_host_to_supply(ergo, model):
     (out / "package.json").write_text(json.dumps(manifest))
     assert "requiredAgents" in ergo("verify", out, code=1).stdout
     assert "can't be packaged" in ergo("package", "-agent", "peer", "-output", "x", code=2).stderr
+
+
+def test_its_own_calls_and_plans_are_in_the_transcripts(ergo):
+    step = {"content": "Survey", "status": "pending", "priority": "high"}
+    begun = {"toolCallId": "1", "title": "Peek <i>\x1b[2J", "rawInput": {"at": "burrow"}}
+    ended = {"toolCallId": "1", "status": "failed", "rawOutput": "No badger."}
+    updates = [("plan", {"entries": [step]}), ("tool_call", begun), ("tool_call_update", ended)]
+    scripted(ergo, [*(["update", *update] for update in updates), DONE])
+    ergo("run", "-a", "peer", "Go.")
+    for how in (["show"], ["export", "--format", "markdown"], ["export", "--format", "html"]):
+        text = ergo("sessions", *how).stdout
+        assert all(word in text for word in ("Survey (high priority)", "burrow", "No badger."))
+        assert text.count("Peek") == 1 and "\x1b" not in text
+    assert "<i>" not in text

@@ -2,6 +2,8 @@
 
 import msgspec
 
+from ergo_agent.views import wording
+from ergo_runtime import events
 from ergo_runtime.messages import (
     AssistantMessage,
     File,
@@ -46,6 +48,7 @@ class _Reader:
         self.threads = {0: Item(0, "delegate", "assistant")}
         self._depths = {0: 0}
         self._calls: dict[tuple[int, str], Item] = {}
+        self._own: dict[int, dict[str, Item]] = {}
         self._agents: list[str] = []
 
     def take(self, entry: entries.EntryBase) -> None:
@@ -80,6 +83,15 @@ class _Reader:
                     thread.items.append(Item(seq, "note", outcome.status, outcome.error or ""))
             case entries.ModelChanged():
                 thread.items.append(Item(seq, "note", f"now using {entry.model}", entry.reason))
+            case entries.ModeChanged():
+                thread.items.append(Item(seq, "note", "mode changed", entry.mode))
+            case entries.Reported(report=events.OwnCall() as own):
+                self._own_call(entry, own)
+            case entries.Reported(report=events.Plan() as plan):
+                steps = (f"- {wording.todo_line(todo)}" for todo in wording.plan_todos(plan))
+                thread.items.append(Item(seq, "summary", "plan", "\n".join(steps)))
+            case entries.Linked(run=run) if run:  # its ids may start again with each prompt
+                self._own[entry.thread] = {}
             case entries.Compacted():
                 thread.items.append(Item(seq, "summary", "compacted", entry.summary))
             case entries.Branched() if entry.summary:
@@ -91,6 +103,16 @@ class _Reader:
                 thread.items.append(Item(seq, "note", "undo", undo_note(entry)))
             case entries.Foreign() if entry.note:
                 thread.items.append(Item(seq, "summary", "imported note", entry.note))
+
+    def _own_call(self, entry: entries.EntryBase, own: events.OwnCall) -> None:
+        """An external agent's: where it first reported it, and as it last did."""
+        known = self._own.setdefault(entry.thread, {})
+        if own.id not in known:
+            known[own.id] = Item(entry.seq, "call", "")
+            self.threads[entry.thread].items.append(known[own.id])
+        item, kind = known[own.id], {"completed": "result", "failed": "error"}.get(own.status)
+        item.title, item.text = wording.own_call_line(own), own.input
+        item.items = [Item(entry.seq, kind or "note", own.status.replace("_", " "), own.output)]
 
     def _message(self, entry: entries.EntryBase, message: Message) -> None:
         thread, seq = self.threads[entry.thread], entry.seq
