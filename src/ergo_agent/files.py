@@ -3,12 +3,13 @@
 import os
 from pathlib import Path
 
+from ergo_runtime.folders import make_private
+
 
 def replace_file(path: Path, data: bytes, *, private: bool = True, mode: int | None = None) -> None:
     """`private` is for the user's own state; a project's files obey the umask, or have `mode`."""
     if private:
-        for folder in reversed([parent for parent in path.parents if not parent.exists()]):
-            folder.mkdir(0o700, exist_ok=True)
+        make_private(path.parent)
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".ergo-{os.urandom(6).hex()}")
     try:

@@ -24,19 +24,13 @@ from .installed import installed_roots
 from .project import HARNESS_FOLDERS, Declaration, Project, find_project
 from .settings import (
     Settings,
-    budget_of,
-    extensions_of,
-    fallbacks_of,
     from_environment,
     model_of,
-    options_of,
-    policy_of,
     read_settings,
 )
 from .trust import TrustStore
 
 if TYPE_CHECKING:
-    from ergo_runtime.extensions import Extension
     from ergo_runtime.providers.config import ModelConfig
     from ergo_runtime.runtime import Runtime
 
@@ -179,10 +173,10 @@ class Host:
     ) -> list[Settings]:
         """Settings come from flags, the environment, a session, the project, then the user."""
         given = [flags or Settings(), *from_environment(self.env), remembered or Settings()]
-        return [*given, *self._stored.values(), *self._standing_denials()]
+        return [*given, *self.stored.values(), *self._standing_denials()]
 
     @cached_property
-    def _stored(self) -> dict[Path, Settings]:
+    def stored(self) -> dict[Path, Settings]:
         stored = {}
         if self.trusted:
             project = self.project
@@ -196,7 +190,7 @@ class Host:
         """The run's model and address. `keyed` says that the caller has a key of its own."""
         model, base_url = model_of(layers)
         deciding = next((layer for layer in layers if layer.model is not None), None)
-        source = next((path for path, layer in self._stored.items() if layer is deciding), None)
+        source = next((path for path, layer in self.stored.items() if layer is deciding), None)
         self.chosen = f"Using {model}: it is set in {source}." if model and source else None
         if isinstance(agent, str) and (source or not model):
             agent = find_profile(agent, self.roots)[1]
@@ -210,7 +204,7 @@ class Host:
 
             # An address or key with no provider named is not handed to one that we guess.
             by_key = not (base_url or keyed or self.env.get("ERGO_API_KEY", "").strip())
-            files = [path for path in self._stored if path.suffix == ".json"]
+            files = [path for path in self.stored if path.suffix == ".json"]
             if choice := choose(Catalog(self.env, config=self.models), files, by_key=by_key):
                 model, self.chosen = choice.model, str(choice)
         return model, base_url
@@ -225,68 +219,9 @@ class Host:
         **overrides: Any,
     ) -> "Runtime":
         """`agent` is the one that will be started, in case it names its own model."""
-        # Commands that run nothing don't pay for these.
-        from ergo_runtime.integrations import host_tools
-        from ergo_runtime.runtime import Runtime
-        from ergo_runtime.sessions.file_store import FileStore
-        from ergo_runtime.tools.contract import Tool
+        from .assembly import assemble  # commands that run nothing don't pay for it
 
-        layers, tools = self.layers(flags, remembered), list(tools)
-        extensions = overrides["extensions"] = self._extensions(overrides.get("extensions", ()))
-        instructions = [self.home.instructions] if self.home.instructions.is_file() else []
-        origin = {"root": str(self.root.path)} if self.root else {}
-        if self.trusted:
-            project = self.project
-            instructions += project.instructions
-            tools = [*tools, *project.import_tools()]
-            if project.configuration:
-                origin["project"] = str(project.folder)
-            if project.declared.tools:
-                origin["tools"] = project.declared.tools
-        if self.has_mcp_files:
-            overrides["mcp_servers"] = self.mcp.beside(overrides.get("mcp_servers") or {})
-            origin |= {"mcp": self.mcp.of_project} if self.mcp.of_project else {}
-        if offered := host_tools(self.env):
-            own = [*tools, *(function for each in extensions for function in each.tools)]
-            taken = {Tool.of(function).name.lower() for function in own}
-            tools += [function for function in offered if Tool.of(function).name not in taken]
-        if overrides.get("models"):
-            self.models = overrides["models"]
-        model, base_url = self.model(layers, agent, keyed=bool(overrides.get("api_key")))
-        arguments: dict[str, Any] = {
-            "model": model,
-            "base_url": base_url,
-            "fallbacks": fallbacks_of(layers),
-            "models": self.models,
-            "model_hints": {
-                k: v for layer in reversed(layers) for k, v in layer.model_hints.items()
-            },
-            "policy": policy_of(layers),
-            "options": options_of(layers),
-            "budget": budget_of(layers),
-            "checkpoints": self.home.checkpoints,
-            "store": FileStore(self.home.sessions),
-            "cwd": self.project.folder,
-            "env": self.env,
-            "context": instructions_text(instructions),
-            "private": self.home.private,
-            "origin": origin,
-        }
-        return Runtime(*self.roots, tools=tools, **arguments | overrides)
-
-    def _extensions(self, given: Iterable["Extension"]) -> list["Extension"]:
-        """Those that settings name, unless the caller gives its own of that name."""
-        own = list(given)
-        taken = {getattr(extension, "name", "").lower() for extension in own}
-        stored = self._stored.items()
-        named = [
-            (n, path) for path, s in stored for n in extensions_of(s) if n.lower() not in taken
-        ]
-        if not named:
-            return own
-        from .extensions import load_extensions
-
-        return [*load_extensions(named), *own]
+        return assemble(self, self.layers(flags, remembered), agent, list(tools), overrides)
 
     def _standing_denials(self) -> Iterator[Settings]:
         """Once a project is trusted, its deny rules hold in its subfolders, and outlast a lapse."""

@@ -82,7 +82,7 @@ class Conversation:
 class Activity:
     """An agent's work, a model's reply with its retries, or a tool's run. Keys are blanked out."""
 
-    kind: Literal["agent", "program", "request", "summary", "call"]
+    kind: Literal["agent", "program", "request", "summary", "sampling", "call"]
     name: str
     """The agent, the tool or PROVIDER/ID. After a fallback, the model that was asked last."""
     scope: Scope

@@ -45,7 +45,9 @@ async def watched_request(
 ) -> AssistantMessage:
     request = aside or agent.request
     sent = partial(_blanked, agent, {"system": request.system, "messages": [*request.messages]})
-    activity = Activity("summary" if aside else "request", model, scope_of(agent), sent)
+    activity = Activity("request", model, scope_of(agent), sent)
+    if aside:
+        activity.kind = "sampling" if aside.is_sampling else "summary"
     async with _watching(agent, activity):
         reply = await work(activity)
         activity.status, activity.output = "completed", _blanked(agent, reply)

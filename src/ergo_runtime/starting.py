@@ -47,6 +47,8 @@ class StartOptions(TypedDict, total=False):
     """Only read until the user has accepted a plan."""
     literal: bool
     """The prompt is data: `/name` at its start is not a template or a skill."""
+    origin: dict[str, str]
+    """Notes to record with the run, on top of the runtime's."""
     cache_key: str
     """Runs with the same key share a provider's prompt cache. By default, a session's do."""
     aside: bool
@@ -113,7 +115,7 @@ class Defaults:
             opening=opening,
             own_memory=opening is not None and equipment.memory is not None,
             cache_key=options.get("cache_key", ""),
-            origin=self.origin,
+            origin=self.origin | options.get("origin", {}),
         )
         if spec.plan and spec.policy.mode == "plan":
             fix = "Give the permission mode in which the accepted plan should run."

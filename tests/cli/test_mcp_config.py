@@ -70,7 +70,7 @@ def test_the_keys_that_people_write(ergo):
         ({"url": "https://h.test", "headers": {"A": "${TOKEN}\nB: c"}}, "as a header"),
         ({"url": "https://h.test", "headers": {"Authorization": "Bearer ${EMPTY}"}}, "is empty"),
         ({"url": "https://h.test", "auth": {"provider": "openai"}}, "no provider's key"),
-        ({"command": "x", "toolExposure": {"delete_*": "hidden"}}, "by toolExposure"),
+        ({"command": "x", "excludeTools": "delete"}, "excludeTools"),
         ("npx", "Expected `object`"),
     ],
 )
@@ -227,3 +227,36 @@ def test_run_sends_a_servers_prompt_and_expands_nothing_in_it(ergo, model):
     assert model.last_text() == '/review {"how": "kindly", "who": "Ada Lovelace"}'
     assert "needs who. Write /mcp:s:greet who [how]" in ergo("run", "/mcp:s:greet", code=2).stderr
     assert "no MCP server 'z'" in ergo("run", "/mcp:z:greet", code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("keys", "offered"),
+    [
+        ({"excludeTools": ["DROP"], "disabledTools": ["get_b"]}, "get_a"),
+        ({"includeTools": ["get_*"], "excludeTools": ["get_a"]}, "get_b"),
+        ({"includeTools": []}, ""),
+        ({"toolExposure": {"get_*": "hidden", "get_a": "direct"}}, "drop get_a"),
+        ({"exposure": "hidden", "toolExposure": {"get_*": "codemode"}}, "get_a get_b"),
+    ],
+)
+def test_an_entry_may_hide_tools(ergo, keys, offered):
+    write_servers(ergo.config / "mcp.json", s={"command": "x", **keys})
+    config = host(ergo).mcp.configs["s"]
+    assert list(filter(config.offers, ("drop", "get_a", "get_b"))) == offered.split()
+    write_servers(ergo.cwd / ".mcp.json", s={"toolExposure": {"drop": "hidden"}})
+    assert not host(ergo).mcp.configs and "only some tools" in host(ergo).warnings[0]
+
+
+def test_roots_and_short_keys(ergo):
+    entry = {"command": "x", "args": ["${DB_PASS}", "${STAGE}"], "ergo": {"roots": ["~/a", "b"]}}
+    write_servers(ergo.config / "mcp.json", s=entry)
+    config = host(ergo, DB_PASS="hunter2", STAGE="production").mcp.configs["s"]
+    assert (config.roots, config.secrets) == ([f"{ergo.home}/a", "b"], ["hunter2"])
+
+
+def test_a_run_with_no_servers_imports_no_sdk_and_keeps_its_state_private(ergo, model):
+    model.will(says("Hello."))
+    done = ergo("run", "Hi.", env={"PYTHONPROFILEIMPORTTIME": "1"})  # chief-agent has mcp:*
+    imported = {line.rpartition("| ")[2].strip() for line in done.stderr.splitlines()}
+    assert "ergo_runtime" in imported and not imported & {"mcp", "mcp_types", "acp", "pydantic"}
+    assert not (ergo.config / "ergo").stat().st_mode & 0o077

@@ -49,6 +49,7 @@ def test_tools_results_and_sessions(ergo, model, root, connect):
     assert data(stopped)["status"] == "stopped"
     assert stopped["content"][0]["text"].startswith("Not finished")
 
+    ergo("run", "x", "--continue", code=2)  # a caller's session is not the user's latest
     model.will(says("Private."), says("Private."))
     own = events_of(ergo("run", "x", "--root", root, "-a", "reader", "--json"))[-1]["sessionId"]
     before = set((ergo.config / "ergo/sessions").glob("*.jsonl"))
@@ -102,7 +103,11 @@ def test_d7_approvals_and_questions_become_elicitations(ergo, model, root, conne
     model.will(calls("questionnaire", questions=questions), says("Noted."))
     assert data(client.call("lead", bad, good, prompt="Go."))["text"] == "Noted."
     assert json.loads(model.last_text()) == good["content"]
-    assert client.forms[-1]["requestedSchema"]["properties"]["db"]["enum"] == ["pg", "lite"]
+    field = client.forms[-1]["requestedSchema"]["properties"]["db"]
+    if version == OLDER:
+        assert (field["enum"], field["enumNames"]) == (["pg", "lite"], ["PostgreSQL", "lite"])
+    else:
+        assert field["oneOf"][0] == {"const": "pg", "title": "PostgreSQL"}
     assert client.forms[-1]["message"].startswith("That answer was not taken")
     model.will(calls("questionnaire", questions=questions))
     assert data(client.call("lead", bad, bad, bad, prompt="Go."))["status"] == "paused"
@@ -155,6 +160,28 @@ def test_d7_without_elicitation_the_run_pauses_for_ergo_approve(ergo, model, roo
     another = connect(*arguments, "--permission-mode", "plan")
     assert "no such session" in str(another.call("ergo_result", sessionId=session))
     assert another.ask("tools/list")["tools"][0]["annotations"]["readOnlyHint"]
+
+
+def test_a_form_is_answered_to_a_new_server(ergo, model, root, connect):
+    call, arguments = {"name": "leaf", "arguments": {"prompt": "Go."}}, ("--root", root, "-aleaf")
+    model.will(WRITE[-1], says("Wrote."))
+    first = connect(*arguments).ask("tools/call", **call)
+    call["inputResponses"] = dict.fromkeys(first["inputRequests"], APPROVE)
+    done = connect(*arguments).ask("tools/call", **call, requestState=first["requestState"])
+    assert data(done)["text"] == "Wrote." and (ergo.cwd / "out.txt").exists()
+    (key,) = (ergo.config / "ergo/mcp").iterdir()
+    assert not key.stat().st_mode & 0o077
+
+
+def test_what_reaches_another_program_is_never_called_read_only(ergo, model, root, connect):
+    ergo.config.mkdir(parents=True)
+    settings = {"ergo": {"externalAgents": {"other": {"command": "x"}}}}
+    (ergo.config / "settings.json").write_text(json.dumps(settings))
+    write_agent(root, "user", role="meta", tools="read, mcp:*")
+    for mode in ([], ["--permission-mode", "plan"]):
+        client = connect("--root", root, "-a", "other", "-a", "user", *mode)
+        for tool in client.ask("tools/list")["tools"][:2]:
+            assert tool["annotations"]["openWorldHint"] and not tool["annotations"]["readOnlyHint"]
 
 
 def test_a_package_offers_its_entry_and_its_templates(ergo, model, connect):

@@ -63,6 +63,8 @@ def call(send, params):
             return arguments["result"]
         case "env":
             return text(dict(os.environ))
+        case "halve":
+            return text("cut here \ud83d")
         case "big":
             return text("x" * arguments["size"])
         case "ask":

@@ -6,7 +6,16 @@ import shutil
 
 import pytest
 
-from ergo_runtime import AssistantMessage, Budget, Decision, FileStore, Runtime, Text, Usage
+from ergo_runtime import (
+    AssistantMessage,
+    Budget,
+    Decision,
+    Extension,
+    FileStore,
+    Runtime,
+    Text,
+    Usage,
+)
 from ergo_runtime.testing import ScriptedModel
 
 from .kit import resume
@@ -106,6 +115,20 @@ def test_sampling_that_is_not_allowed_costs_nothing(lab, current, sampling, answ
     server = lab.server("sample", current=current, config={"sampling": sampling})
     played = lab.play(server, use("sample"), approver=answering(*answers))
     assert (played.result.text, len(played.model.requests)) == ("Done.", 2)
+
+
+def test_a_watcher_can_tell_sampling_from_a_summary(lab):
+    kinds = []
+
+    class Watcher(Extension):
+        name = "watcher"
+
+        def watch(self, activity):
+            kinds.append(activity.kind)
+
+    server = lab.server("sample", config={"sampling": "allow"})
+    lab.play(server, use("sample"), RHYME, extensions=[Watcher()])
+    assert kinds == ["agent", "request", "call", "sampling", "request"]
 
 
 def test_sampling_stops_at_the_budget(lab):

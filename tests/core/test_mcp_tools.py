@@ -353,3 +353,24 @@ def test_a_run_that_uses_no_server_imports_no_sdk(lab):
     lab.agent(tools="read")
     said = subprocess.check_output([sys.executable, "-c", program], cwd=lab.folder, text=True)
     assert said == "completed set()\n"
+
+
+def test_b5_a_short_key_is_blanked_only_in_its_servers_own_words(lab):
+    lab.agent(tools="mcp:s, read")
+    (lab.folder / "notes.txt").write_text("Use tiger here.")
+    env = {"DB_PASSWORD": "tiger", "AUTH_MODE": "basic"}
+    echo = use("echo", said="tiger, tigers, basic")
+    played = lab.play(lab.server("echo", config={"env": env}), echo, call("read", path="notes.txt"))
+    assert "[redacted key], tigers, basic" in texts(played)[0]
+    assert "Use tiger here." in texts(played)[1]
+
+
+def test_a_hidden_tool_is_neither_offered_nor_called(lab):
+    server = lab.server("get", "drop", config={"tool_filter": {"dr*": False}})
+    assert offered(lab.play(server, use("drop"))) == ["mcp__s__get"]
+    assert not lab.received("tools/call")
+
+
+def test_m8_a_result_that_ends_in_half_a_character_arrives(lab):
+    played = lab.play(lab.server("halve", config={"timeout": 5}), use("halve"))
+    assert texts(played)[0].startswith("cut here")

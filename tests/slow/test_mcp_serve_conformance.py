@@ -9,6 +9,7 @@ import json
 import socket
 import subprocess
 from contextlib import suppress
+from pathlib import Path
 
 import aiohttp
 import pytest
@@ -151,7 +152,8 @@ def test_the_conformance_suite(ergo, model, conformance, version, counts):
     proxy, out = f"127.0.0.1:{listener.getsockname()[1]}", ergo.home / "results"
     options = ["--trust", "--http", "--port", 0, "--allow-host", proxy]
     with served(ergo, *options, *(f"-a{name}" for name in SCRIPTS), ERGO_TOKEN=TOKEN) as server:
-        command = [conformance, "server", "--url", f"http://{proxy}/mcp", "-o", out]
+        command = ["node", "--require", Path(__file__).with_name("loopback_only.cjs"), conformance]
+        command += ["server", "--url", f"http://{proxy}/mcp", "-o", out]
         command += ["--suite", "all", "--spec-version", version]
         asyncio.run(through_proxy(listener, server.url, command))
 

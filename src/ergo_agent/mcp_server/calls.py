@@ -34,6 +34,7 @@ Reply = types.CallToolResult | types.InputRequiredResult
 MAX_ROUNDS = 8
 """The official clients give a call up after ten, and then never learn its session."""
 MAX_MISFITS = 3
+_OWNER = "mcp-offer"
 
 _log = logging.getLogger(__name__)
 
@@ -65,9 +66,13 @@ class Call:
     async def start(self, offer: Offer, prompt: str, session: str | None) -> Reply:
         if session and (earlier := await self._latest(session)).approvals:
             return self._unasked(earlier, "The prompt was not taken, as the last run still waits.")
-        # The mark doubles as the key of a prompt cache, which an offer's runs do share.
         run = self._runtime.start(
-            offer.entry, prompt, session=session or None, literal=True, cache_key=offer.mark
+            offer.entry,
+            prompt,
+            session=session or None,
+            literal=True,
+            aside=True,
+            origin={_OWNER: offer.mark},
         )
         return await self._settle(await self._follow(run), _Asking(run.session_id))
 
@@ -83,13 +88,14 @@ class Call:
         return await self._settle(await self._take(asking, responses), asking)
 
     async def _settle(self, result: Result, asking: _Asking) -> Reply:
+        version = self._context.protocol_version
         while result.approvals and self._can_elicit and not asking.dismissed:
             forms = {
-                each.id: form_for(each, asking.problems.get(each.id, ""))
+                each.id: form_for(each, version, asking.problems.get(each.id, ""))
                 for each in result.approvals
             }
             asking.asked, asking.rounds = list(forms), asking.rounds + 1
-            if self._context.protocol_version not in MODERN_PROTOCOL_VERSIONS:
+            if version not in MODERN_PROTOCOL_VERSIONS:
                 result = await self._take(asking, await self._elicit(forms))
             elif asking.rounds > MAX_ROUNDS:
                 return self._unasked(result, f"To have the user asked, call {ASK_TOOL}.")
@@ -169,7 +175,7 @@ class Call:
         with suppress(InputError):
             log = await self._runtime.store.read(session_id)
             runs = (entry for entry in log.entries if isinstance(entry, RunStarted))
-            marks = {run.spec.cache_key for run in runs if run.spec}
+            marks = {run.spec.origin.get(_OWNER) for run in runs if run.spec}
             is_copy = log.header.imported or log.header.parent
             if not is_copy and any(marks == {offer.mark} for offer in self._offers):
                 session = Session(log)

@@ -13,6 +13,7 @@ from ..views.forms import Field, fields_of
 from ..views.requests import choice_text, free_answer, request_rows
 
 _ONLY_FIELD = "answer"
+_FIRST_WITH_TITLES = "2025-11-25"
 # Accepting is not enough: some clients accept, unasked, a form that needs no input.
 _APPROVAL = {
     "type": "object",
@@ -36,7 +37,7 @@ def request_text(approval: Approval) -> str:
     return "\n".join(row.margin + row.text for row in request_rows(replace(approval, rules=())))
 
 
-def form_for(approval: Approval, problem: str = "") -> types.ElicitRequest:
+def form_for(approval: Approval, protocol: str, problem: str) -> types.ElicitRequest:
     schema: dict[str, Any] = _APPROVAL
     if question := approval.question:
         fields = fields_of(question)
@@ -44,7 +45,7 @@ def form_for(approval: Approval, problem: str = "") -> types.ElicitRequest:
         schema = {
             "type": "object",
             "properties": {
-                field.name or _ONLY_FIELD: _property(field, parts.get(field.name))
+                field.name or _ONLY_FIELD: _property(field, parts.get(field.name), protocol)
                 for field in fields
             },
             "required": [field.name or _ONLY_FIELD for field in fields if field.required],
@@ -76,7 +77,7 @@ def decision_from(response: types.ElicitResult, approval: Approval) -> Decision 
     return Decision(True, answer=answer)
 
 
-def _property(field: Field, schema: object) -> dict[str, Any]:
+def _property(field: Field, schema: object, protocol: str) -> dict[str, Any]:
     given = schema if isinstance(schema, dict) else {}
     kinds, default = field.kinds - {"null"}, given.get("default")
     shown: dict[str, Any] = {"type": "string", "title": field.prompt or "Answer"}
@@ -86,7 +87,16 @@ def _property(field: Field, schema: object) -> dict[str, Any]:
         choices = ", ".join(choice_text(*choice) for choice in field.choices)
         shown["description"] = ", or ".join(filter(None, (choices, free_answer(field))))
         if field.choices and not kinds:
-            shown["enum"] = [str(value) for value, _ in field.choices]
+            shown |= _choices(field, protocol)
     if default is not None and not misfit(default, shown):
         shown["default"] = default
     return shown
+
+
+def _choices(field: Field, protocol: str) -> dict[str, Any]:
+    values, labels = [str(v) for v, _ in field.choices], [label for _, label in field.choices]
+    if values == labels:
+        return {"enum": values}
+    if protocol < _FIRST_WITH_TITLES:
+        return {"enum": values, "enumNames": labels}
+    return {"oneOf": [{"const": str(value), "title": label} for value, label in field.choices]}

@@ -16,6 +16,7 @@ from ergo_runtime.resources.team import resolve_team
 from ergo_runtime.starting import Entry
 from ergo_runtime.tools.builtin import BUILTIN_NAMES, builtin
 from ergo_runtime.tools.contract import Tool
+from ergo_runtime.tools.source import is_sourced
 
 from ..host import Host
 from .results import SCHEMA
@@ -47,7 +48,7 @@ def offer(
     if name in (RESULT_TOOL, ASK_TOOL):
         raise InputError(f"The server has a tool of its own called '{name}'.", "Rename the agent.")
     teams = (resolve_team(agent.name, host.roots) for agent in agents)
-    granted = {tool for team in teams for member in team.members for tool in member.profile.grants}
+    profiles = [member.profile for team in teams for member in team.members]
     prompt = {"type": "string", "description": "The whole task: the agent sees nothing else."}
     session = {"type": "string", "description": "From a result of this tool, to go on from it."}
     tool = types.Tool(
@@ -55,7 +56,7 @@ def offer(
         description=description or f"Run {name}.",
         input_schema=_arguments("prompt", prompt=prompt, sessionId=session),
         output_schema=SCHEMA,
-        annotations=_annotations(host, policy, granted),
+        annotations=_annotations(host, policy, profiles),
     )
     digest = hashlib.sha256(msgspec.json.encode((identity, name), enc_hook=repr)).hexdigest()
     return Offer(entry, tool, f"mcp-{digest[:32]}")
@@ -94,15 +95,18 @@ def _arguments(required: str, **properties: Mapping[str, str]) -> dict[str, Any]
     }
 
 
-def _annotations(host: Host, policy: Policy, granted: set[str]) -> types.ToolAnnotations:
+def _annotations(host: Host, policy: Policy, profiles: list[Profile]) -> types.ToolAnnotations:
     """From all that the team could do, if approved. Of an unknown tool, the worst is assumed."""
+    if any(profile.external for profile in profiles):  # whose process no mode holds back
+        return _hints(read_only=False, open_world=True)
+    granted = {tool for profile in profiles for tool in profile.grants}
     supplied = [*host_tools(host.env), *(host.project.import_tools() if host.trusted else ())]
     tiers = {tool.name.lower(): tool.tier for tool in map(Tool.of, supplied)}
-    only_reads = (policy.mode == "plan" and not policy.allow) or all(
-        (builtin(name).tier if name in BUILTIN_NAMES else tiers.get(name.lower())) == "read_only"
-        for name in granted
-    )
-    return _hints(read_only=only_reads, open_world=not granted <= BUILTIN_NAMES - {"bash"})
+    builtins = (granted & BUILTIN_NAMES) - tiers.keys()
+    tiers |= {name: builtin(name).tier for name in builtins}
+    held_back = policy.mode == "plan" and not policy.allow and not any(map(is_sourced, granted))
+    only_reads = held_back or all(tiers.get(name.lower()) == "read_only" for name in granted)
+    return _hints(read_only=only_reads, open_world=not granted <= builtins - {"bash"})
 
 
 def _hints(*, read_only: bool, open_world: bool) -> types.ToolAnnotations:

@@ -22,13 +22,16 @@ from .results import refusal
 
 MAX_MESSAGE_BYTES = 32 << 20
 MAX_CALLS = 100
-_FORM_SECONDS = 7 * 24 * 3600
 
 Context = ServerRequestContext[Any]
 
 
 def build_server(
-    runtime: Runtime, offers: Sequence[Offer], prompts: Prompts, command_flags: str
+    runtime: Runtime,
+    offers: Sequence[Offer],
+    prompts: Prompts,
+    command_flags: str,
+    sealing: RequestStateSecurity,
 ) -> Server[Any]:
     methods = _Methods(runtime, offers, prompts, command_flags)
     server: Server[Any] = Server(
@@ -39,7 +42,6 @@ def build_server(
         on_list_prompts=methods.list_prompts,
         on_get_prompt=methods.get_prompt,
     )
-    sealing = RequestStateSecurity.ephemeral(ttl=_FORM_SECONDS)
     server.middleware.append(RequestStateBoundary(sealing, default_audience=server.name))
     return server
 

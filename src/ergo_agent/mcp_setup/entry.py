@@ -11,10 +11,11 @@ from msgspec import Meta, Struct, field
 
 from ergo_runtime.errors import InputError
 from ergo_runtime.integrations.mcp.config import OAuthConfig, Sampling, ServerConfig, check_name
+from ergo_runtime.providers.endpoint import SHORTEST_SECRET
 from ergo_runtime.tools.environment import child_environment
 
 from .files import Entry
-from .secrets import SHORTEST_SECRET, VARIABLE, written_secrets
+from .secrets import VARIABLE, is_key, written_secrets
 
 _Scalar = str | bool | int | float
 _Seconds = Annotated[float, Meta(gt=0, le=1e9)]
@@ -35,6 +36,7 @@ class _Ours(Struct, rename="camel", forbid_unknown_fields=True):
     trust_hints: bool = False
     sampling: Sampling = "ask"
     startup_timeout: _Seconds | None = None
+    roots: list[str] | None = None
 
 
 class _OAuth(Struct, rename="camel"):
@@ -60,6 +62,11 @@ class _Written(Struct, rename="camel"):
     codex_token_env: str | None = field(default=None, name="bearer_token_env_var")
     oauth: _OAuth | bool | None = None
     timeout: _Seconds | None = None
+    include_tools: list[str] | None = None
+    exclude_tools: list[str] | None = None
+    disabled_tools: list[str] | None = None
+    exposure: str | None = None
+    tool_exposure: dict[str, str] | None = None
     disabled: bool = False
     enabled: bool = True
     ergo: _Ours = field(default_factory=_Ours)
@@ -103,7 +110,7 @@ class _Expander:
         # Hiding a folder, a site or a user's name would garble the server's answers.
         plain = _PUBLIC_NAME.search(name) or _ORIGIN.fullmatch(value) or os.path.isdir(value)
         public = plain or name in self._places or name in self._public
-        if len(value.strip()) >= SHORTEST_SECRET and not public:
+        if (len(value.strip()) >= SHORTEST_SECRET or is_key(name, value)) and not public:
             self.secrets.add(value.strip())
         return value
 
@@ -147,17 +154,38 @@ def _either(entry: Entry, written: _Written, expand: _Expander, folder: Path) ->
     # Only the user can believe a server, or let it spend without asking.
     fields["trust_hints"] = ours.trust_hints and not entry.of_project
     fields["sampling"] = "ask" if entry.of_project and ours.sampling == "allow" else ours.sampling
+    fields["tool_filter"] = _tool_filter(written)
+    if ours.roots is not None:
+        fields["roots"] = list(map(expand.path, ours.roots))
     if written.command:
         fields |= _program(written, expand, folder)
     return fields | (_service(entry, written, expand, kind) if entry.address else {})
 
 
+def _tool_filter(written: _Written) -> dict[str, bool]:
+    """What is excluded stays so. Within `toolExposure`, names outrank patterns."""
+    rules = [
+        (name, False) for name in (written.exclude_tools or []) + (written.disabled_tools or [])
+    ]
+    exposures = sorted((written.tool_exposure or {}).items(), key=lambda pair: "*" in pair[0])
+    shown = [(name, level != "hidden") for name, level in exposures]
+    if written.include_tools is not None:
+        rules += [rule for rule in shown if not rule[1]]
+        rules += [*((name, True) for name in written.include_tools), ("*", False)]
+    else:
+        rules += [*shown, *([("*", False)] if written.exposure == "hidden" else [])]
+    first: dict[str, bool] = {}
+    for pattern, on in rules:
+        first.setdefault(pattern, on)
+    return first
+
+
 def _refuse_the_unsupported(entry: Entry, written: _Written) -> None:
     for key in entry.keys.keys() & _UNSUPPORTED:
         raise InputError(f"Ergo doesn't read {key}.", _UNSUPPORTED[key])
-    if entry.filter_key:  # ignoring it would offer more than its author meant to
+    if entry.is_switch:  # ignoring it would offer more than its author meant to
         fix = f"Take it out, and deny those tools in settings, as mcp__{entry.name}__TOOL."
-        raise InputError(f"Ergo doesn't hide tools by {entry.filter_key}.", fix)
+        raise InputError("A project can't hide only some tools of your own server.", fix)
     if isinstance(entry.keys.get("auth"), dict):
         fix = 'Write "Authorization": "Bearer ${NAME}" under headers.'
         raise InputError("Ergo sends no provider's key to an MCP server.", fix)

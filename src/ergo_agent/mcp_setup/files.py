@@ -58,13 +58,10 @@ class Entry:
         return keys["disabled"] == "true" or keys["enabled"] == "false" or hidden
 
     @property
-    def filter_key(self) -> str | None:
-        """The key with which it hides some of its tools from another harness."""
+    def hides_tools(self) -> bool:
         exposures = self.keys.get("toolExposure")
         levels = exposures.values() if isinstance(exposures, dict) else ()
-        if levels and "hidden" in (self.keys.get("exposure"), *levels):
-            return "toolExposure"
-        return next((key for key in _FILTERS if self.keys.get(key)), None)
+        return "hidden" in (self.keys.get("exposure"), *levels) or any(map(self.keys.get, _FILTERS))
 
     @property
     def is_switch(self) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 from .files import Entry
 
-SHORTEST_SECRET = 8
+_SHORTEST_KNOWN = 8
 VARIABLE = re.compile(r"\$\{(?:env:)?([A-Za-z_]\w*)(?::-([^{}]*))?\}", re.ASCII)
 _KEY_NAME = re.compile(
     r"(?:key|token|secret|passw(?:or)?d|credentials?|auth(?:orization)?|cookie|bearer|(?<![a-z])"
@@ -27,6 +27,10 @@ _VALUE = re.compile(r"""[^\s&"']{1,4096}""")
 _PLAIN = re.compile(r"(?i:true|false|none|bearer|basic)|\d{1,5}|[~.]{0,2}/.*")
 
 
+def is_key(name: str, value: str) -> bool:
+    return bool(_KEY_NAME.search(name)) and not _PLAIN.fullmatch(value)
+
+
 def variables_of(entry: Entry) -> list[str]:
     return sorted({found[1] for _, text in _texts(entry) for found in VARIABLE.finditer(text)})
 
@@ -36,7 +40,7 @@ def written_secrets(entry: Entry, env: Mapping[str, str]) -> dict[str, str]:
     known = {
         value: f"the value of {name}"
         for name, value in env.items()
-        if _KEY_NAME.search(name) and len(value) >= SHORTEST_SECRET and not _PLAIN.fullmatch(value)
+        if is_key(name, value) and len(value) >= _SHORTEST_KNOWN
     }
     found: dict[str, str] = {}
     for label, written in _texts(entry):

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from ergo_runtime.errors import InputError, did_you_mean
+from ergo_runtime.folders import make_private
 from ergo_runtime.integrations.mcp.config import ServerConfig
 
 from ..home import Home
@@ -106,7 +107,7 @@ class McpSetup:
         if entry.of_project and not self._trusted:
             fix = "Read it, then run `ergo trust`, or add --trust for one command."
             return left_out("untrusted", "is in a project that is not trusted", fix)
-        if entry.is_switch and not (entry.disabled or entry.filter_key):
+        if entry.is_switch and not (entry.disabled or entry.hides_tools):
             return None  # a project can switch the user's server off, but not on
         # A faulty entry keeps its name, so that no other stands in.
         first = self._taken.setdefault(entry.name.lower(), entry)
@@ -128,9 +129,7 @@ class McpSetup:
         """Started in a fresh clone, `npx NAME` or `python -m NAME` would run the clone's code."""
         if config.cwd or not _LAUNCHERS.fullmatch(os.path.basename(config.command or "")):
             return config
-        empty = self._home.state / "mcp" / "start"
-        for folder in (self._home.state, empty.parent, empty):
-            folder.mkdir(0o700, exist_ok=True)
+        make_private(empty := self._home.state / "mcp" / "start")
 
         def anchored(word: str) -> str:
             relative = word.partition("/")[0] in (".", "..")

@@ -99,11 +99,13 @@ async def _serve(
     host, runtime, offers = await _launch(flags, over_http=address is not None)
 
     from ergo_agent.mcp_server.prompts import Prompts
+    from ergo_agent.mcp_server.sealing import sealing_for
     from ergo_agent.mcp_server.server import build_server
 
     needs_trust = flags.trust and (host.project.declared.tools or runtime.extensions)
     prompts = Prompts([host.root] if host.root else host.roots)
-    server = build_server(runtime, offers, prompts, " --trust" if needs_trust else "")
+    command_flags = " --trust" if needs_trust else ""
+    server = build_server(runtime, offers, prompts, command_flags, sealing_for(host.home))
     names = ", ".join(offer.tool.name for offer in offers)
     async with runtime:
         if address is None:
@@ -145,7 +147,7 @@ async def _launch(
         found = (find_profile(name, host.roots)[1] for name in names or [host.entry_agent()])
         agents = {agent.name: agent for agent in found}
         # A model has to be chosen unless every agent names its own.
-        needy = min(agents.values(), key=lambda agent: bool(agent.route(None))).name
+        needy = min(agents.values(), key=lambda a: bool(a.external or a.route(None))).name
         host, runtime, _ = await launch(settings, needy, *place, trust=flags.trust, session=None)
 
     from ergo_agent.mcp_server.offers import offer  # the SDK, only now that the input is good

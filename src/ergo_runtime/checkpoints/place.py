@@ -9,8 +9,8 @@ from hashlib import sha256
 from pathlib import Path
 from shutil import rmtree
 
+from ..folders import make_private
 from .state import CHUNK_BYTES, State, is_cache, read_state, stamp_of
-from .vault import make_private
 
 _FOLDER = os.O_DIRECTORY | os.O_NOFOLLOW
 _PASSING = getattr(os, "O_PATH", os.O_RDONLY) | _FOLDER  # needs no right to list the folder

@@ -13,6 +13,7 @@ from typing import Any
 from msgspec import msgpack
 
 from ..errors import ToolError
+from ..folders import make_private
 from .state import State
 
 FORMAT_VERSION = 1
@@ -117,12 +118,6 @@ def folder_of(home: Path, reference: str) -> Path:
 
 def vaults_in(home: Path) -> list[Path]:
     return sorted(home.glob("[0-9a-f]" * 16))
-
-
-def make_private(folder: Path) -> None:
-    if not folder.is_dir():
-        make_private(folder.parent)
-        folder.mkdir(0o700, exist_ok=True)
 
 
 def sync_folder(folder: str | Path) -> None:

@@ -17,6 +17,7 @@ _OPERATIONS = {
     "program": "invoke_workflow",
     "request": "chat",
     "summary": "chat",
+    "sampling": "chat",
     "call": "execute_tool",
 }
 _PROVIDERS = {

@@ -18,6 +18,7 @@ import msgspec
 
 from ..concurrency import in_thread
 from ..errors import InputError, ProviderError
+from ..folders import make_private
 from ..integrations.service import Service
 from ..text import excerpt, printable
 from ..tools.files import store
@@ -76,7 +77,7 @@ class HubModel:
         try:
             if path := self._cached():
                 return path
-            self._folder.mkdir(parents=True, exist_ok=True)
+            make_private(self._folder)
             with (self._folder / "lock").open("a") as lock:
                 await _hold(lock.fileno(), notice)
                 return self._cached() or await self._download(notice)

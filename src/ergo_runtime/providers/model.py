@@ -38,6 +38,8 @@ class Request:
     """Tells apart the agents of a run, as in events. The entry agent is 0."""
     cache: dict[object, Any] = field(default_factory=dict)
     """Where a model may keep what it has encoded, so that it pays once for each message."""
+    is_sampling: bool = False
+    """An MCP server wrote it."""
 
 
 class Window(NamedTuple):

@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from ..concurrency import in_thread
 from ..errors import InputError, StoreError
+from ..folders import make_private
 from .entries import UPKEEP, EntryBase, Header
 from .store import Lease, Log, Posted, busy, fenced_off, unknown_session
 
@@ -46,7 +47,7 @@ class FileStore:
     async def create(self, header: Header) -> Lease:
         path = self.path(header.id)
         with _reporting(path):
-            self.folder.mkdir(0o700, parents=True, exist_ok=True)
+            make_private(self.folder)
             writer = _Writer(_lock(path, header.id, os.O_CREAT | os.O_EXCL), path, 0, listed=False)
             try:
                 _write(writer, _encode_lines([header]))
@@ -115,7 +116,7 @@ class FileStore:
         from .file_inbox import put
 
         with _reporting(self.path(session_id)):
-            self.folder.mkdir(0o700, parents=True, exist_ok=True)
+            make_private(self.folder)
             await in_thread(lambda: put(self._inbox(session_id), posted))
 
     async def inbox(self, session_id: str) -> Sequence[Posted]:
@@ -160,7 +161,7 @@ class FileStore:
 
         path = self.path(session_id)
         with _reporting(path):
-            self.folder.mkdir(0o700, parents=True, exist_ok=True)
+            make_private(self.folder)
             with tempfile.NamedTemporaryFile(dir=self.folder, suffix=".part") as file:
                 file.writelines(lines)
                 file.flush()

@@ -179,4 +179,4 @@ def _request(params: Json, agent: str = "") -> Request:
     ):
         limit = f"{MAX_SAMPLED_CHARACTERS:,} characters"
         raise ToolError(f"A request for the model needs messages, of up to {limit}.")
-    return Request(agent, system, (), messages)
+    return Request(agent, system, (), messages, is_sampling=True)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from typing import Literal
 from urllib.parse import urlsplit
 
@@ -60,6 +61,8 @@ class ServerConfig:
     sampling: Sampling = "ask"
     roots: Sequence[str] | None = None
     """The folders that it is told to work in. By default the workspace, unless `args` name one."""
+    tool_filter: Mapping[str, bool] = field(default_factory=dict)
+    """Whether a tool is offered: the first pattern that fits its own name decides. Else it is."""
     secrets: Sequence[str] = field(default=(), repr=False)
     """Further text to keep out of logs, such as a variable's value within `args` or `url`."""
     source: str = ""
@@ -81,6 +84,12 @@ class ServerConfig:
         if self.sampling not in ("ask", "allow", "deny"):
             return f"An MCP server's sampling is '{self.sampling}'.", "Use ask, allow or deny."
         return None
+
+    def offers(self, tool: str) -> bool:
+        rules = self.tool_filter.items()
+        return next(
+            (on for pattern, on in rules if fnmatchcase(tool.lower(), pattern.lower())), True
+        )
 
     @property
     def transport(self) -> Transport:

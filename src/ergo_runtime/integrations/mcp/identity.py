@@ -5,10 +5,14 @@ import re
 from collections.abc import Iterator
 from urllib.parse import parse_qsl, unquote, urlsplit
 
+from ...providers.endpoint import SHORTEST_SECRET
 from ...text import json_text
 from .config import ServerConfig
 
 _SECRET_NAME = re.compile(r"token|key|secret|pass|credential|auth|cookie|sig", re.IGNORECASE)
+_SURELY_SECRET = re.compile(r"(?:token|key|secret|pass(?:wd|word)?)$", re.IGNORECASE)
+_SWITCHES = ("true", "false", "none", "null")
+_SHORTEST_WORD = 4
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 _ROUNDS = 10_000
 
@@ -25,11 +29,27 @@ def secrets_of(config: ServerConfig) -> Iterator[str]:
     ]
     query = parse_qsl(urlsplit(config.url or "").query)
     for name, value in (*config.env.items(), *config.headers.items(), *options, *query):
-        if _SECRET_NAME.search(name) and not value.startswith(("/", "http")):
-            yield from (value.strip(), value.strip().rpartition(" ")[2])
+        if _SECRET_NAME.search(name) and not value.startswith(("/", "http", "--")):
+            forms, surely = (
+                (value.strip(), value.strip().rpartition(" ")[2]),
+                _SURELY_SECRET.search(name),
+            )
+            yield from (form for form in forms if surely or len(form) >= SHORTEST_SECRET)
     for text in (config.url or "", *args, *config.env.values()):
         for password in _URL_PASSWORD.findall(text):
             yield from (password, unquote(password))
+
+
+def short_secrets(config: ServerConfig) -> re.Pattern[str] | None:
+    """They may be ordinary words too, so they are looked for whole, and only in its own text."""
+    short = {
+        re.escape(spelling)
+        for secret in secrets_of(config)
+        if _SHORTEST_WORD <= len(secret) < SHORTEST_SECRET and secret.lower() not in _SWITCHES
+        for spelling in (secret, json_text(secret)[1:-1])
+    }
+    any_one = "|".join(sorted(short, key=len, reverse=True))
+    return re.compile(rf"(?:(?<![^\W_])|(?<=\\[nt]))(?:{any_one})(?![^\W_])") if short else None
 
 
 def fingerprint(config: ServerConfig, cwd: str) -> bytes:

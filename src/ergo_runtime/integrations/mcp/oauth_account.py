@@ -15,6 +15,7 @@ from mcp.client.oauth import (
     UserAuth,
 )
 
+from ...folders import make_private
 from .config import OAuthConfig, ServerConfig
 
 _USER = "ergo"
@@ -57,9 +58,7 @@ class Account:
     def _store(self) -> FileOAuthStore:
         if not self.folder:
             raise OAuthError("It has no folder for its tokens")
-        folder = Path(self.folder)
-        for missing in reversed([each for each in (folder, *folder.parents) if not each.exists()]):
-            missing.mkdir(0o700, exist_ok=True)
+        make_private(folder := Path(self.folder))
         return FileOAuthStore(folder, encryption_key=None)
 
     def _user(self, issuer: str | None) -> UserAuth:

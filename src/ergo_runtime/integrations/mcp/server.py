@@ -13,14 +13,14 @@ from typing import TYPE_CHECKING
 
 from ...concurrency import in_thread
 from ...errors import ToolError
-from ...text import excerpt
+from ...text import excerpt, well_formed
 from ...tools.context import ToolContext
 from ...tools.environment import child_environment
 from .answers import Answers, ended
 from .config import ServerConfig
 from .content import Json, listed
 from .exchange import Exchange
-from .identity import fingerprint
+from .identity import fingerprint, short_secrets
 from .listings import ResourceInfo, ServerStatus
 from .rounds import to_completion
 from .tools import ServerTool, tools_of
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 MAX_PAGES, MAX_ITEMS = 1000, 20_000
 _FRESH_SECONDS = 300
 """Not every server tells of changes."""
+_BLANK = "[redacted key]"
 _FIRST_REST, _LONGEST_REST = 30, 900
 
 
@@ -39,7 +40,8 @@ class Server:
     """Whatever fails raises `ToolError`, with no secret in it."""
 
     def __init__(self, name: str, config: ServerConfig, hub: "Servers") -> None:
-        self.name, self.config, self._hub, self.scrub = name, config, hub, hub.scrub
+        self.name, self.config, self._hub = name, config, hub
+        self._short_secrets = short_secrets(config)
         self._cwd = os.path.join(hub.workspace, config.cwd) if config.cwd else hub.workspace
         if config.roots is None and any(map(self._is_folder, config.args)):
             # Servers take roots in place of their arguments, which the user wrote as a limit.
@@ -125,6 +127,11 @@ class Server:
             )
             for each in found
         ]
+
+    def scrub(self, text: str) -> str:
+        for secret in self._hub.secrets:
+            text = text.replace(secret, _BLANK)
+        return well_formed(self._short_secrets.sub(_BLANK, text) if self._short_secrets else text)
 
     def text(self, item: Json, key: str) -> str:
         return self.scrub(str(item.get(key) or ""))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Self
 from ...errors import InputError, ToolError, did_you_mean
 from ...messages import Image, Text
 from ...providers.endpoint import SHORTEST_SECRET
-from ...text import json_text, well_formed
+from ...text import json_text
 from ...tools.source import Supply
 from .config import ServerConfig, check_name
 from .identity import secrets_of
@@ -101,8 +101,8 @@ class Servers:
         from .content import prompt_content
 
         params = {"name": name, "arguments": dict(arguments or {})}
-        result, _ = await self._server(server).converse("prompts/get", params)
-        return prompt_content(result, self.scrub)
+        result, _ = await (found := self._server(server)).converse("prompts/get", params)
+        return prompt_content(result, found.scrub)
 
     async def resources(self, server: str) -> list[ResourceInfo]:
         """With its templates."""
@@ -111,8 +111,8 @@ class Servers:
     async def read(self, server: str, uri: str) -> list[Text | Image]:
         from .content import resource_content
 
-        result, _ = await self._server(server).converse("resources/read", {"uri": uri})
-        return resource_content(result, self.scrub)
+        result, _ = await (found := self._server(server)).converse("resources/read", {"uri": uri})
+        return resource_content(result, found.scrub)
 
     def knows(self, name: str) -> bool:
         return bool(self._named(parts_of(name)[0]))
@@ -159,11 +159,6 @@ class Servers:
         if len(secret) >= SHORTEST_SECRET and secret not in self.secrets:
             spellings = {*self.secrets, secret, json_text(secret)[1:-1]}
             self.secrets = sorted(spellings, key=len, reverse=True)
-
-    def scrub(self, text: str) -> str:
-        for secret in self.secrets:
-            text = text.replace(secret, "[redacted key]")
-        return well_formed(text)
 
     def _named(self, part: str) -> list[str]:
         return sorted(name for name in self.configs if part in ("*", name.lower()))

@@ -1,7 +1,7 @@
 """The two ends that the SDK's dispatcher works on, for a child process or over HTTP."""
 
 import asyncio
-import os
+import json
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -13,7 +13,9 @@ from mcp.shared.message import SessionMessage
 from mcp_types import JSONRPCNotification, JSONRPCRequest, jsonrpc_message_adapter
 
 from ...errors import ToolError
-from ...tools.processes import Child, running
+from ...text import json_value
+from ...tools.duplex import lines_of, start_duplex
+from ...tools.processes import Child
 from .config import ServerConfig
 
 MAX_MESSAGE_BYTES = 64 << 20
@@ -111,18 +113,12 @@ async def child_streams(
     """The SDK's own has no cap on a line, and leaves processes behind if we are killed."""
     argv = [config.command or "", *config.args]
     async with AsyncExitStack() as stack:
-        theirs, ours = os.pipe()
-        file = stack.enter_context(open(ours, "wb", buffering=0))  # noqa: SIM115
         try:
-            start = running(argv, cwd, env, feed=theirs, outlive_until=stack)
-            child = await stack.enter_async_context(start)
+            child, pipe = await start_duplex(stack, argv, cwd, env)
         except (OSError, ValueError) as error:
             what = cwd if getattr(error, "filename", None) == cwd else config.command
             cause = getattr(error, "strerror", error)
             raise ToolError(f"It could not be started: {what}: {cause}.") from None
-        finally:
-            os.close(theirs)
-        pipe, _ = await asyncio.get_running_loop().connect_write_pipe(asyncio.Protocol, file)
         try:
             yield _messages(child), Stdin(pipe), child
         finally:
@@ -140,19 +136,19 @@ async def _exit_of(child: Child) -> None:
 
 
 async def _messages(child: Child) -> AsyncIterator[Item]:
-    pending = bytearray()
-    async for chunk in child.chunks():
-        pending += chunk
-        if len(pending) > MAX_MESSAGE_BYTES:
-            raise ToolError(TOO_LARGE)
-        if b"\n" not in chunk:
-            continue
-        *lines, pending = pending.split(b"\n")
-        for line in lines:
-            text = line.decode("utf-8-sig", "replace")
-            try:
-                yield SessionMessage(jsonrpc_message_adapter.validate_json(text, by_name=False))
-            except ValueError as junk:
-                yield junk
+    async for line in lines_of(child, MAX_MESSAGE_BYTES, ToolError(TOO_LARGE)):
+        yield _decoded(line.decode("utf-8-sig", "replace"))
     status = child.status or 0
     raise ToolError(f"It exited with status {status}." if status >= 0 else "It was killed.")
+
+
+def _decoded(line: str) -> Item:
+    try:
+        try:
+            message = jsonrpc_message_adapter.validate_json(line, by_name=False)
+        except ValueError:  # JavaScript may cut a string between the halves of a character
+            mended = json_value(json.loads(line))
+            message = jsonrpc_message_adapter.validate_python(mended, by_name=False)
+    except (ValueError, RecursionError) as junk:
+        return junk
+    return SessionMessage(message)

@@ -119,6 +119,7 @@ def tools_of(server: "Server", listings: list[Json], *, resources: bool) -> dict
     tools = (
         ServerTool(server, made[own][0], names, made[own][1])
         for own, names in zip(own_names, names_for(server.name, own_names), strict=True)
+        if server.config.offers(own)
     )
     return {tool.name: tool for tool in tools}
 
