@@ -211,6 +211,11 @@ GOOD = "prompt: Go.\nreplies: [Hi.]\nexpect: {text: Hi.}\n"
         ("prompt: Go.\nexpect:\n  withheld: {tool: a, state: no}", 3, "denied, waiting"),
         ("prompt: Go.\nexpect:\n  files: {../x: null}", 3, "not a file in the workspace"),
         ("prompt: Go.\nreplies: []\nexpect:\n  never: bsah", 4, "Did you mean 'bash'"),
+        (
+            "prompt: Go.\nreplies: []\nexpect:\n  never: {tool: bash, arguments: {comand: rm}}",
+            4,
+            "Did you mean 'command'",
+        ),
         ("prompt: Go.\nexpect: {text: Hi.}", 1, "no recording"),
         ("expect: {text: Hi.}", 1, "no 'prompt'"),
         (GOOD + "fiels: {}", 4, "Did you mean 'files'"),

@@ -19,8 +19,8 @@ def one_line(text: str, width: int = _WIDTH) -> str:
 
 def call_summary(call: ToolCall) -> str:
     arguments = call.arguments
-    keys = ("command", "pattern", "operation", "revision", "path", "agent", "action", "text")
-    keys += ("title",) * call.name.startswith("permit_")
+    keys = ["command", "pattern", "operation", "revision", "path", "agent", "action", "text"]
+    keys += ["title"] * call.name.startswith("permit_")
     main = [value for key in keys if isinstance(value := arguments.get(key), str)]
     if call.name in ("subagent", "questionnaire", "propose_plan"):  # shown in their own way
         return one_line(" ".join([call.name, *main]))

@@ -20,7 +20,7 @@ from ..resources.root import Root
 from ..resources.team import find_profile
 from ..runtime import Runtime
 from ..starting import Entry, Place
-from ..tools.builtin import BUILTIN_NAMES
+from ..tools.builtin import BUILTIN_NAMES, builtin
 from ..tools.contract import Tool
 from .cases import Case
 from .expectations import Failure
@@ -104,11 +104,15 @@ class Bench:
         if case.replies is None and live is None:
             read_recording(case)
         extensions = self._settings.get("extensions", ())
-        added = (Tool.of(function).name.lower() for each in extensions for function in each.tools)
+        added = {Tool.of(f).name.lower(): f for each in extensions for f in each.tools}
         known = [*BUILTIN_NAMES, *SERVICES, *_OF_GRAPHS, *tools, *added]
         for pattern in case.expect.never:  # a misspelt name would hold for ever
             if (name := pattern.names["tool"]) not in known:
                 raise pattern.node.fault(f"There is no tool '{name}'.", did_you_mean(name, known))
+            function = tools.get(name) or added.get(name)
+            if pattern.arguments and (function or name not in SERVICES):
+                tool = Tool.of(function) if function else builtin(name)
+                pattern.arguments.fields(*tool.signature.schema["properties"])
             if name := pattern.names.get("agent", ""):
                 _at(case, "expect", lambda: find_profile(name, self._visible))
         if case.policy.allow or case.policy.deny:
