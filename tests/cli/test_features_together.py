@@ -2,6 +2,8 @@
 
 import json
 import re
+import subprocess
+import sys
 
 from ergo_agent import default_runtime
 from ergo_runtime import ask
@@ -68,3 +70,14 @@ def test_a_summary_is_written_by_the_model_that_the_chat_has_now(ergo, model):
         screen.send("/model openai-chat/next", "The model is now")
         screen.send("/compact", "The context went from")
     assert [request.body["model"] for request in model.requests] == ["m", "m", "next"]
+
+
+def test_what_ergo_records_in_a_generated_app_replays_under_the_apps_own_pytest(ergo, model):
+    ergo("new", "shop", "--role", "sub")
+    put(app := ergo.cwd / "shop", "tests/real.ergo.yaml", "prompt: Hi\nexpect: {text: Hello.}\n")
+    put(app, "AGENTS.md", "For those who work on the app.")
+    model.will(says("Hello."))
+    ergo("test", "--record", "tests/real.ergo.yaml", cwd=app)
+    argv = [sys.executable, "-m", "pytest", "tests/real.ergo.yaml"]
+    done = subprocess.run(argv, cwd=app, env=ergo.env, capture_output=True, text=True)
+    assert "1 passed" in done.stdout, done.stdout

@@ -1,6 +1,7 @@
 """A project's bench. It holds what a clone of the project would, and nothing of the user's."""
 
 import os
+import re
 import sys
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -16,10 +17,12 @@ from ergo_agent.pinned_root import PinnedRoot
 from ergo_agent.project import Declaration, Project, find_project
 from ergo_agent.settings import budget_of, extensions_of, options_of, policy_of, read_settings
 from ergo_runtime.errors import InputError
+from ergo_runtime.resources.header import read_text
 from ergo_runtime.resources.root import Root
 from ergo_runtime.testing import Bench
 from ergo_runtime.testing.scratch import bare_environment, environment
 
+_CORE_PLUGIN = re.compile(r"-p (?:\w+\._core|ergo_runtime)\.pytest_plugin")
 _imported_from: dict[str, Path] = {}
 
 
@@ -51,10 +54,14 @@ def open_bench(folder: Path, *, offline: bool = True) -> Bench:
     # A module may read its keys as it is imported.
     with environment(bare_environment(os.devnull, options.pass_env)) if offline else nullcontext():
         tools, extensions = _import_tools(project), extensions_in(project.settings)
+    roots: list[Root]
+    if project.root and _runs_on_the_core_alone(folder):
+        roots, instructions = [Root(project.root)], []
+    else:
+        roots = [*host.project_roots, *_packages(project), Root(SUITE)]
+        instructions = [path for path in project.instructions if path.parent == folder]
     return Bench(
-        *host.project_roots,
-        *_packages(project),
-        Root(SUITE),
+        *roots,
         agent=host.entry_agent,
         tools=tools,
         extensions=extensions,
@@ -63,8 +70,14 @@ def open_bench(folder: Path, *, offline: bool = True) -> Bench:
         project=folder,
         budget=budget_of([settings]),
         model_hints=settings.model_hints,
-        context=instructions_text([p for p in project.instructions if p.parent == folder]),
+        context=instructions_text(instructions),
     )
+
+
+def _runs_on_the_core_alone(folder: Path) -> bool:
+    """As an app from `ergo new` does. A recording made here must replay under its own pytest."""
+    path = folder / "pyproject.toml"
+    return path.is_file() and _CORE_PLUGIN.search(read_text(path)) is not None
 
 
 def _packages(project: Project) -> list[Root]:
