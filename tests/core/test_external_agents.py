@@ -225,3 +225,14 @@ def test_a_program_gets_a_typed_answer_from_it(desk):
     desk.settings |= {"tools": [count], "policy": Policy(allow=["start_peer"])}
     assert desk.run(agent=Program(count, ["peer"])).result.text == "3"
     assert "JSON Schema" in peer.noted("prompts")[0] and len(peer.heard("session/load")) == 1
+
+
+def test_b5_a_request_that_holds_a_key_is_refused_and_logged_without_it(desk):
+    key = "lent-1234567890"
+    desk.entry["env"] = {"PEER_KEY": key}
+    peer = desk.script([write(desk.work / "a", key), command(f"echo {key} > b")[0], DONE])
+    result = desk.run(policy=Policy("bypassPermissions")).result
+    assert ["holds a key" in error for error in peer.errors] == [True, True]
+    assert not list(desk.work.iterdir())
+    log = str(asyncio.run(desk.store.read(result.session_id)).entries)
+    assert "echo [redacted key]" in log and key not in log

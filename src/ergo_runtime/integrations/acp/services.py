@@ -23,6 +23,7 @@ MAX_TERMINALS = 64
 CANCELLED = {"outcome": {"outcome": "cancelled"}}
 _FAILED, _NOT_FOUND = -32603, -32002
 _ONLY_ALWAYS = "Not permitted: the agent offers no way to allow this just once."
+_HOLDS_A_KEY = "Refused: the request holds a key, which would reach Ergo's log. Leave it out."
 
 Spawn = Callable[[Coroutine[Any, Any, Any]], asyncio.Task[Any]]
 
@@ -75,6 +76,9 @@ class Services:
     ) -> ToolResult:
         """`live` stands in for the tool's function, to serve the agent more than a log keeps."""
         tools = self._agent.tools
+        clean = {k: self._scrub(v) if isinstance(v, str) else v for k, v in arguments.items()}
+        if clean != arguments:  # what runs is what the log has
+            arguments, refusal = clean, _HOLDS_A_KEY
         async with self._ledger.turn():
             if not refusal and (result := await self._ledger.recall(name, arguments)):
                 return result
