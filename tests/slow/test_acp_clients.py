@@ -11,6 +11,7 @@ from ..cli.editor_kit import Editor
 from ..cli.models import calls, says
 from ..cli.models import model_fixture as model_fixture
 from ..cli.test_acp import DONE, is_gone
+from ..core.mcp_kit import Lab
 from .acp_kit import REPOSITORY, acpx, example_agent, installed, typescript_sdk
 
 
@@ -30,7 +31,11 @@ def run(ergo, *command, code=0):
 
 def test_the_sdks_schema_takes_all_that_the_quick_tests_are_sent():
     env = os.environ | {"ACP_SCHEMA": str(typescript_sdk() / "schema/v1/schema.json")}
-    tests = ["tests/cli/test_acp.py", "tests/cli/test_acp_sessions.py"]
+    tests = [
+        "tests/cli/test_acp.py",
+        "tests/cli/test_acp_sessions.py",
+        "tests/slow/test_acp_restarts.py",
+    ]
     subprocess.run(
         [sys.executable, "-m", "pytest", "-q", *tests], cwd=REPOSITORY, env=env, check=True
     )
@@ -109,6 +114,22 @@ def test_the_editors_mcp_server_passes_the_gate_and_ends_with_the_input(ergo, mo
         editor.new()
         assert editor.prompt("Hi.") == DONE and not any("mcp" in name for name in model.tools(3))
     assert is_gone(ergo.home / "pid")
+
+
+def test_the_editors_http_server_gets_its_headers_and_the_log_does_not(ergo, model, tmp_path):
+    (tmp_path / "lab").mkdir()
+    lab, header = Lab(tmp_path / "lab"), {"name": "Authorization", "value": "Bearer sesame-12345"}
+    model.will(calls("mcp__web__echo", text="ping sesame"), says())
+    with lab.web_server("echo", authorization=header["value"]) as server, Editor(ergo) as editor:
+        editor.new(
+            servers=[{"name": "web", "type": "http", "url": server.url, "headers": [header]}]
+        )
+        turn = editor.begin("Echo.")
+        editor.choose("allow_once")
+        assert editor.reply(turn) == DONE and "ping sesame" in model.last_text()
+    assert len(lab.received("tools/call")) == 1
+    log = ergo("sessions", "export", "--format", "ergo").stdout
+    assert "ping sesame" in log and "sesame-12345" not in log
 
 
 def test_an_external_agents_own_calls_and_requests_reach_the_editor(ergo):
