@@ -67,6 +67,16 @@ def test_enter_steers_tab_queues_and_a_command_waits(ergo, model):
     assert re.search(r"> right now\s+One\.\s+> afterwards\s+Two\.", text)
 
 
+def test_a_stricter_mode_reaches_the_run_that_is_going(ergo, model):
+    model.will([3.0, *calls("write", path="a", content="x")], says("Over."))
+    with pane(ergo, "chat", "Go.", "--permission-mode", "acceptEdits") as screen:
+        until(lambda: model.requests)
+        send(screen, "/mode wild", "not a permission mode")
+        send(screen, "/mode plan", "The mode is now plan")
+        screen.wait_for("Over.")
+    assert "plan mode only reads" in model.last_text() and not (ergo.cwd / "a").exists()
+
+
 def test_esc_gives_back_what_was_not_delivered(ergo, model):
     model.will(HELD, says())
     with pane(ergo, "chat", "Go.") as screen:
