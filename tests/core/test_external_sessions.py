@@ -139,6 +139,7 @@ def test_mcp_servers_are_passed_through_if_that_is_safe(desk, http):
     desk.settings["mcp_servers"] = {
         "local": ServerConfig(command="/bin/cat", args=["-"], env={"A": "1"}),
         "ruled": ServerConfig(command="/bin/cat"),
+        "filtered": ServerConfig(command="/bin/cat", tool_filter={"delete": False}),
         "web": ServerConfig(url=url, bearer_token="token-of-web"),
         "signed": ServerConfig(url=url, oauth=OAuthConfig()),
     }
@@ -149,7 +150,7 @@ def test_mcp_servers_are_passed_through_if_that_is_safe(desk, http):
         {**local, "env": [{"name": "A", "value": "1"}]},
         *[{"type": "http", "name": "web", "url": url, "headers": [header]}] * http,
     ]
-    assert len(played.of(events.Notice)) == 3 - http
+    assert len(played.of(events.Notice)) == 4 - http
 
 
 def test_it_goes_on_after_the_time_budget(desk):

@@ -113,7 +113,8 @@ def test_m4_an_http_server_that_dies_in_mid_call_is_not_sent_it_again(lab):
         played = lab.play(server, use("die"), use("die", again=1))
     first, second = texts(played)
     assert "may have had its effect" in first
-    assert "may have had its effect" not in second
+    # A dying process may still accept the next connection, and then that call is in doubt too.
+    assert ("may have had its effect" in second) == ("connection attempts failed" not in second)
     assert played.result.status == "completed"
 
 
@@ -162,3 +163,9 @@ def test_m6_a_5_mb_message_is_read_and_capped(lab):
         for server in (lab.server("big"), web):
             (text,) = texts(lab.play(server, use("big", size=5_000_000)))
             assert text.endswith("… [4,900,000 more characters]")
+
+
+def test_m4_an_answer_that_cannot_be_read_says_that_the_call_may_have_run(lab):
+    with lab.web_server("halve") as server:
+        (told,) = texts(lab.play(server, use("halve")))
+    assert "may have had its effect" in told and len(lab.received("tools/call")) == 1

@@ -2,7 +2,7 @@
 
 import httpx2
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
-from mcp_types import URL_ELICITATION_REQUIRED
+from mcp_types import PARSE_ERROR, URL_ELICITATION_REQUIRED
 from pydantic import ValidationError
 
 from ...errors import ErgoError
@@ -28,6 +28,8 @@ def failure(error: BaseException, name: str, status: int, ended: str, call: bool
         error = error.exceptions[0]
     if isinstance(error, SessionNotFoundError):
         return SessionLost()
+    if isinstance(error, MCPError) and error.code == PARSE_ERROR and status == 200:  # the SDK's
+        return unanswered("Its answer is not valid MCP.", call)
     unsure = isinstance(error, ConnectionClosedError) or status >= 500
     if isinstance(error, ConnectionClosedError) and error.__cause__:
         error, ended = error.__cause__, ""
