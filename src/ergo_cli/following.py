@@ -137,7 +137,7 @@ def _explain_end(result: Result, approve_flags: str) -> None:
     if result.retry_at:  # a new prompt would end the delegates that are under way
         note(f"Then go on with `ergo resume {result.session_id}{approve_flags}`.")
     elif result.error_code == "budget":
-        larger = "a larger --max-turns, --max-tokens, --max-cost or --max-seconds"
+        larger = f"a larger --max-{result.limit}"
         note(f"Go on with `ergo resume {result.session_id}{approve_flags}` and {larger}.")
     elif result.status == "stopped":
         note(f"Go on with `ergo run --session {result.session_id} PROMPT`.")

@@ -109,8 +109,8 @@ async def _request(
     """The loop records a turn. This records what any other request has cost."""
     tree = agent.tree
     tree.stop_if_cancelled()
-    if cause := tree.journal.session.meter.exhausted(tree.budget):
-        raise tree.out_of_budget(cause)
+    if reached := tree.journal.session.meter.exhausted(tree.budget):
+        raise tree.out_of_budget(*reached)
     model = tree.router.model(name, agent.member.profile.region)
     gauge = Gauge(aside) if aside else agent.gauge
     if activity:

@@ -9,6 +9,7 @@ from msgspec.structs import force_setattr
 from .errors import InputError
 from .messages import FrozenRecord, Usage
 from .spend import Spend
+from .status import Limit
 
 
 class Budget(FrozenRecord, frozen=True, kw_only=True):
@@ -69,13 +70,15 @@ class Meter(Struct):
             self.seconds += (time - self.clock).total_seconds()
         self.clock = time
 
-    def exhausted(self, budget: Budget) -> str | None:
-        """Why the tokens or the money allow no further request, if they don't."""
+    def exhausted(self, budget: Budget) -> tuple[Limit, str] | None:
+        """Which of the tokens and the money allows no further request, and why."""
         if budget.tokens and self.tokens >= budget.tokens:
-            return f"The run has used {self.tokens:,} tokens of its budget of {budget.tokens:,}."
+            used = f"{self.tokens:,} tokens of its budget of {budget.tokens:,}"
+            return "tokens", f"The run has used {used}."
         if budget.cost and self.cost >= budget.cost:
-            return f"The run has spent ${self.cost:,.4f} of its budget of ${budget.cost:,g}."
-        return self.unenforceable(budget)
+            spent = f"${self.cost:,.4f} of its budget of ${budget.cost:,g}"
+            return "cost", f"The run has spent {spent}."
+        return ("cost", cause) if (cause := self.unenforceable(budget)) else None
 
     def unenforceable(self, budget: Budget) -> str | None:
         if not (budget.cost and self.unpriced):

@@ -13,7 +13,7 @@ from .errors import InputError, RunFailed, Throttled
 from .messages import AssistantMessage, ToolCall, ToolResult, Usage
 from .permissions.policy import Tier
 from .spend import Spend
-from .status import EXIT_CODES, Status
+from .status import EXIT_CODES, Limit, Status
 
 
 class Question(Struct, frozen=True, omit_defaults=True):
@@ -267,6 +267,8 @@ class Result(_Event, tag="result"):
     output: Any = None
     """The typed answer as JSON values, if the run has a shape and completed."""
     proposals: tuple[Proposal, ...] = ()
+    limit: Limit | None = None
+    """What ran out, if that stopped the run."""
     """Only a run that completed has any."""
 
     def raise_for_status(self) -> None:

@@ -62,8 +62,8 @@ async def _work(agent: Agent) -> Outcome:
             if outcome := await _shaped(agent, _conclusion(last, thread)):
                 return outcome
             continue
-        if limit := _limit_reached(thread, tree.spec.options.max_agent_turns):
-            return Outcome("stopped", thread.last_words, limit)
+        if stop := _running_away(thread, tree.spec.options.max_agent_turns):
+            return stop
         if thread.repeats == WARN_AT_REPEATS and not isinstance(last, UserMessage):
             await tree.journal.record(thread, MessageAdded(UserMessage([Text(_REPEAT_WARNING)])))
         if agent.needs_equipping:
@@ -82,7 +82,7 @@ async def _take_turn(agent: Agent) -> Outcome | None:
     turns = tree.budget.turns
     if turns and tree.journal.session.meter.turns + tree.turns_under_way >= turns:
         raise tree.out_of_budget(
-            f"The run has used its budget of {turns:,} turn{'s' * (turns > 1)}."
+            "turns", f"The run has used its budget of {turns:,} turn{'s' * (turns > 1)}."
         )
     if late := tree.out_of_time():  # steps that never wait would outrun the timer
         raise late
@@ -111,7 +111,8 @@ def _conclusion(reply: AssistantMessage, thread: Thread) -> Outcome:
         reason = reply.raw_stop_reason or "no reason given"
         return Outcome("refused", reply.text, f"The model declined to answer ({reason}).")
     if reply.stop_reason == "length":
-        return Outcome("stopped", reply.text, "The answer was cut off at the model's output limit.")
+        cause = "The answer was cut off at the model's output limit."
+        return Outcome("stopped", reply.text, cause, limit="tokens")
     if not reply.text.strip():
         return Outcome("failed", thread.last_words, "The model ended its turn without an answer.")
     return Outcome("completed", reply.text)
@@ -132,11 +133,13 @@ async def _shaped(agent: Agent, outcome: Outcome) -> Outcome | None:
     return None
 
 
-def _limit_reached(thread: Thread, max_turns: int) -> str | None:
+def _running_away(thread: Thread, max_turns: int) -> Outcome | None:
     if thread.turns >= max_turns:
-        return f"{thread.agents[-1]} reached the ceiling of {max_turns} turns."
+        cause = f"{thread.name} reached the ceiling of {max_turns} turns."
+        return Outcome("stopped", thread.last_words, cause, limit="turns")
     if thread.repeats >= STOP_AT_REPEATS:
-        return f"{thread.agents[-1]} repeated the same calls {thread.repeats} times to no effect."
+        cause = f"{thread.name} repeated the same calls {thread.repeats} times to no effect."
+        return Outcome("stopped", thread.last_words, cause)
     return None
 
 

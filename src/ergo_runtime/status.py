@@ -7,6 +7,8 @@ from .messages import FrozenRecord
 
 Status = Literal["running", "paused", "completed", "failed", "refused", "stopped", "cancelled"]
 
+Limit = Literal["turns", "tokens", "cost", "seconds"]
+
 TRANSITIONS: dict[Status, tuple[Status, ...]] = {
     # A run that crashed is still "running" when it is resumed.
     "running": ("running", "paused", "completed", "failed", "refused", "stopped", "cancelled"),
@@ -39,3 +41,5 @@ class Outcome(FrozenRecord, frozen=True):
     """When a throttled run can go on."""
     code: str | None = None
     """A stable name for the kind of error, if it has one."""
+    limit: Limit | None = None
+    """What ran out, of the budget or of what one agent or reply may have."""

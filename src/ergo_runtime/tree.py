@@ -15,7 +15,7 @@ from .permissions.workspace import Workspace
 from .routing import Router
 from .sessions.entries import RunSpec, now
 from .sessions.journal import Journal
-from .status import Outcome
+from .status import Limit, Outcome
 from .text import well_formed
 from .tools.contract import Tool
 from .tools.environment import child_environment
@@ -121,11 +121,11 @@ class Tree:
         if (left := self.seconds_left()) is None or left > 0:
             return None
         return self.out_of_budget(
-            f"The run has used its budget of {self.budget.seconds:g} seconds."
+            "seconds", f"The run has used its budget of {self.budget.seconds:g} seconds."
         )
 
-    def out_of_budget(self, cause: str) -> Paused:
-        self.halt = Outcome("stopped", error=cause, code="budget")
+    def out_of_budget(self, limit: Limit, cause: str) -> Paused:
+        self.halt = Outcome("stopped", error=cause, code="budget", limit=limit)
         return Paused()
 
     def stop_if_cancelled(self) -> None:

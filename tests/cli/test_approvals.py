@@ -195,3 +195,11 @@ def test_what_a_run_stores_is_private_under_any_umask(ergo, model):
     stored = list(ergo.config.glob("ergo/**/*"))
     assert {".jsonl", ".inbox"} <= {path.suffix for path in stored}
     assert [path for path in stored if stat.S_IMODE(path.stat().st_mode) & 0o077] == []
+
+
+@pytest.mark.parametrize("limit", ["turns", "tokens"])
+def test_d4_a_budget_stop_names_the_flag_to_raise(ergo, model, limit):
+    model.will(calls("ls"), says("Done."))
+    done = ergo("run", "Go.", f"--max-{limit}", 1, "--json", code=4)
+    assert events_of(done)[-1]["limit"] == limit and f"a larger --max-{limit}." in done.stderr
+    assert ergo("resume", f"--max-{limit}", 1_000_000).stdout == "Done.\n"

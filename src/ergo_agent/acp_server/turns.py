@@ -1,7 +1,6 @@
 """A turn: how it is cancelled, and what the client is told of its end."""
 
 import asyncio
-import re
 from collections.abc import Callable, Coroutine
 from typing import Any
 
@@ -13,10 +12,7 @@ from .wire import Json
 
 END_TURN: Json = {"stopReason": "end_turn"}
 _REASONS = {"completed": "end_turn", "cancelled": "cancelled", "refused": "refusal"}
-_LIMITS = {
-    "max_turn_requests": re.compile(r"(budget|ceiling) of [\d,]+ turns?\.$"),
-    "max_tokens": re.compile(r"(output limit|tokens of its budget of [\d,]+)\.$"),
-}
+_LIMITS: dict[str | None, str] = {"turns": "max_turn_requests", "tokens": "max_tokens"}
 
 
 class Turn:
@@ -62,8 +58,7 @@ class Turn:
 
 def response_to(result: Result) -> Json:
     """Raises for an end that the protocol has no reason for."""
-    limits = (name for name, ending in _LIMITS.items() if ending.search(result.error or ""))
-    reason = next(limits, None) if result.status == "stopped" else _REASONS.get(result.status)
+    reason = _LIMITS.get(result.limit) or _REASONS.get(result.status)
     if result.status == "paused":
         fix = "Type /resume to be asked again, or see `ergo approvals`."
         raise RunFailed("The run waits for an answer that the editor didn't give.", fix)

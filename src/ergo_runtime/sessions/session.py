@@ -181,6 +181,7 @@ class Session:
             text=outcome.text,
             error=outcome.error,
             error_code=outcome.code,
+            limit=outcome.limit,
             usage=whole.usage,
             cost=whole.cost,
             spend=list(self.meter.spend.values()),

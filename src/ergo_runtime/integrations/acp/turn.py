@@ -85,8 +85,8 @@ class Turn:
             raise Fault(cause, "Start a new run.")
         if self.thread.calls:
             await settle_alone(self.agent)
-        if limit := self.session.meter.exhausted(self.tree.budget):
-            raise self.tree.out_of_budget(limit)
+        if reached := self.session.meter.exhausted(self.tree.budget):
+            raise self.tree.out_of_budget(*reached)
         if not os.path.isdir(self.root):
             raise Fault(f"has no workspace root: {self.root} is not a folder.", "Create it.")
         env = child_environment(self.tree.env, self.tree.spec.options.pass_env) | self.env
@@ -239,8 +239,8 @@ class Turn:
             used = copy(meter)
             used.tokens += tokens.total if tokens else 0
             used.cost += cost or 0
-            if cause := used.exhausted(self.tree.budget):
-                raise self.tree.out_of_budget(cause)
+            if reached := used.exhausted(self.tree.budget):
+                raise self.tree.out_of_budget(*reached)
 
     async def _record_answer(self, stop: str) -> None:
         assert self.record
