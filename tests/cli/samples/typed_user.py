@@ -80,7 +80,9 @@ def exhaustive(event: Event) -> None:
             pass
         case events.ToolStarted() | events.ToolProgress() | events.ToolFinished():
             pass
-        case events.ApprovalRequested() | events.ApprovalDecided() | events.Proposed():
+        case events.ApprovalRequested() | events.ApprovalDecided():
+            pass
+        case events.Proposed() | events.Reported():
             pass
         case _:
             assert_never(event)
