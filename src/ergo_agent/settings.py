@@ -141,4 +141,7 @@ def options_of(layers: Sequence[Settings]) -> Options:
     values["pass_env"] = _all(layers, "pass_env")
     if _first(layers, "retry") is False:
         values["retries"] = 0
+    # Whoever grants a run more turns doesn't expect the default ceiling to stop it sooner.
+    if (turns := _first(layers, "max_turns") or 0) > Options().max_agent_turns:
+        values.setdefault("max_agent_turns", turns)
     return Options(**values)

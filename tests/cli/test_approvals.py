@@ -203,3 +203,8 @@ def test_d4_a_budget_stop_names_the_flag_to_raise(ergo, model, limit):
     done = ergo("run", "Go.", f"--max-{limit}", 1, "--json", code=4)
     assert events_of(done)[-1]["limit"] == limit and f"a larger --max-{limit}." in done.stderr
     assert ergo("resume", f"--max-{limit}", 1_000_000).stdout == "Done.\n"
+
+
+def test_a_large_budget_of_turns_lifts_the_default_ceiling(ergo, model):
+    model.will(*(calls("ls", limit=n + 1) for n in range(205)), says("Done."))
+    assert ergo("run", "Go.", "--max-turns", 300).stdout == "Done.\n"
