@@ -2,9 +2,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
-# These skip some tests without ripgrep or bubblewrap.
-NEED_TOOLS := tests/core/test_search.py $(wildcard tests/*/test_sandbox*.py) tests/cli/test_undo.py
-
 .PHONY: demo test test-all lint bench
 
 demo: .venv/.ergo
@@ -16,7 +13,7 @@ test: .venv/.dev
 # Also the tests that install wheels, or need npm, outside programs, SDKs or a real model.
 test-all: test .venv/.oracles .cache/tools/.ready
 	PATH="$(CURDIR)/$(BIN):$(CURDIR)/.cache/tools/bin:$$PATH" \
-	  $(BIN)/pytest -n auto tests/slow $(NEED_TOOLS)
+	  $(BIN)/pytest -n auto tests/slow tests/core/test_search.py
 
 lint: .venv/.dev
 	$(BIN)/ruff check
@@ -44,5 +41,5 @@ bench: .venv/.dev .cache/tools/.ready
 .cache/tools/.ready: Makefile
 	@command -v micromamba >/dev/null || { echo "This needs micromamba: see mamba.readthedocs.io"; exit 1; }
 	micromamba create --quiet --yes --prefix "$(CURDIR)/.cache/tools" --override-channels -c conda-forge \
-	  actionlint ripgrep tmux nodejs=22 python=3.13 $(if $(filter Linux,$(shell uname)),bubblewrap)
+	  actionlint ripgrep tmux nodejs=22 python=3.13
 	touch $@

@@ -23,4 +23,7 @@ jobs:
         with:
           micromamba-version: 2.9.0-0
           init-shell: none
+      # Ubuntu forbids the user namespaces that the sandbox needs.
+      - run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
+        if: runner.os == 'Linux'
       - run: bash .ci/run

@@ -86,7 +86,7 @@ NOT_PASSING = {
     "an answer needs the approval's id as its key, and the sealed state": """
         input-required-result-basic-elicitation input-required-result-ignore-extra-params
     """,
-    "a list is typed as text, and labels go in the description": "elicitation-sep1330-enums",
+    "a list of choices is typed as text": "elicitation-sep1330-enums",
     "a broken stream is not replayed; `ergo_result` gives the result": "server-sse-polling",
     "without elicitation a run pauses, so no tool requires a capability": "server-stateless",
 }
