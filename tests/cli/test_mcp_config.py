@@ -85,7 +85,7 @@ def test_a_faulty_entry_costs_only_its_own_server(ergo, entry, cause):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ('{"mcpServers": {\n"a": {},\n}}', ":3: It is not JSON"),
+        ('{"mcpServers": {\n"a": {},\n// b\n}}', ":3: It is not JSON"),
         ('{"mcpServers": {"a": {}, "a": {}}}', ": The key 'a' is there twice"),
         ('{"servers": {}}', ": 'servers' is outside mcpServers"),
         ("[]", ": It has no object"),
