@@ -2,6 +2,7 @@ import asyncio
 import json
 import random
 from pathlib import Path
+from typing import get_args
 
 import pytest
 
@@ -119,3 +120,14 @@ def test_a_version_1_log_with_branches_opens_whole(root, tmp_path):
         "four",
         "ok",
     ]
+
+
+def test_every_kind_of_entry_has_a_stored_sample_that_opens(tmp_path):
+    store, kinds = FileStore(tmp_path / "log"), set()
+    for sample in (Path(__file__).parent / "samples").glob("session-v*.jsonl"):
+        store.add(sample.stem, [sample.read_bytes()])
+        kinds |= set(map(type, read(store, sample.stem).entries))
+    assert kinds == set(get_args(entries.KnownEntry))
+    session = Session(read(store, "session-v1-programs"))
+    assert [offer.proposal.arguments for offer in session.proposals.values()] == [{"order": 2}]
+    assert session.notes == {"seen": [{"order": 1}]} and session.outcome.text == "Two refunds."
