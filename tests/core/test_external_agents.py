@@ -5,6 +5,7 @@ import pytest
 
 from ergo_runtime import (
     Decision,
+    ExternalAgent,
     InputError,
     Policy,
     Program,
@@ -236,3 +237,9 @@ def test_b5_a_request_that_holds_a_key_is_refused_and_logged_without_it(desk):
     assert not list(desk.work.iterdir())
     log = str(asyncio.run(desk.store.read(result.session_id)).entries)
     assert "echo [redacted key]" in log and key not in log
+
+
+@pytest.mark.parametrize("written", ["${PLACE}", "${env:PLACE}", "${OTHER:-here}"])
+def test_its_variables_are_written_as_an_mcp_servers_are(written):
+    agent = ExternalAgent(command="agent", env={"AT": written})
+    assert agent.environment({"PLACE": "here"})[0] == {"AT": "here"}

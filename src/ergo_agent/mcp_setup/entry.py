@@ -12,10 +12,10 @@ from msgspec import Meta, Struct, field
 from ergo_runtime.errors import InputError
 from ergo_runtime.integrations.mcp.config import OAuthConfig, Sampling, ServerConfig, check_name
 from ergo_runtime.providers.endpoint import SHORTEST_SECRET
-from ergo_runtime.tools.environment import child_environment
+from ergo_runtime.tools.environment import VARIABLE, child_environment
 
 from .files import Entry
-from .secrets import VARIABLE, is_key, written_secrets
+from .secrets import is_key, written_secrets
 
 _Scalar = str | bool | int | float
 _Seconds = Annotated[float, Meta(gt=0, le=1e9)]

@@ -5,10 +5,11 @@ import shlex
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ergo_runtime.tools.environment import VARIABLE
+
 from .files import Entry
 
 _SHORTEST_KNOWN = 8
-VARIABLE = re.compile(r"\$\{(?:env:)?([A-Za-z_]\w*)(?::-([^{}]*))?\}", re.ASCII)
 _KEY_NAME = re.compile(
     r"(?:key|token|secret|passw(?:or)?d|credentials?|auth(?:orization)?|cookie|bearer|(?<![a-z])"
     r"(?:pat|pass|sig))$",

@@ -1,6 +1,7 @@
 """The environment that child processes get."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 
 # Names only, no prefixes but the locale's: a tool's prefix tends to cover its token too.
@@ -13,6 +14,9 @@ _ALLOWED = frozenset(
     CARGO_HOME RUSTUP_HOME JAVA_HOME LD_LIBRARY_PATH SYSTEMROOT
     """.split()  # noqa: SIM905
 )
+
+VARIABLE = re.compile(r"\$\{(?:env:)?([A-Za-z_]\w*)(?::-([^{}]*))?\}", re.ASCII)
+"""`${NAME}`, `${env:NAME}` or `${NAME:-default}`, in the settings of a child process."""
 
 
 def child_environment(env: Mapping[str, str], extra: Sequence[str]) -> dict[str, str]:

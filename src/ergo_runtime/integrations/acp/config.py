@@ -9,6 +9,7 @@ from ...errors import InputError
 from ...resources.code_root import CodeRoot
 from ...resources.profile import Profile, name_key
 from ...sessions.entries import RunSpec
+from ...tools.environment import VARIABLE
 
 OUTSIDE_THE_GATE = (
     "Its own process is outside Ergo's gate and sandbox: it can read, change and send whatever "
@@ -21,7 +22,6 @@ KINDS = (
 
 # With no `_`, a rule such as `permit_a_*` can't cover another agent.
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9-]{0,39}")
-_VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASS|CREDENTIAL", re.IGNORECASE)
 _SHORTEST_SECRET = 8
 
@@ -63,7 +63,7 @@ class ExternalAgent:
             named.append((found[1], value))
             return value or found[2]
 
-        own = {name: _VARIABLE.sub(fill, value) for name, value in self.env.items()}
+        own = {name: VARIABLE.sub(fill, value) for name, value in self.env.items()}
         pairs = [*named, *own.items()]
         return own, [v for n, v in pairs if _SECRET_NAME.search(n) and len(v) >= _SHORTEST_SECRET]
 
