@@ -2,10 +2,11 @@
 
 import os
 import re
+import shlex
 from collections.abc import Collection, Iterable, Iterator
 from typing import Literal, NamedTuple
 
-from ergo_runtime.permissions.rules import holds_the_command, is_the_command, parse_rule
+from ergo_runtime.permissions.rules import command_regex, holds_the_command, parse_rule
 from ergo_runtime.resources.aliases import OUR_NAMES
 from ergo_runtime.resources.grants import WHOLE
 from ergo_runtime.resources.profile import Profile
@@ -15,6 +16,8 @@ CHANGERS = ("bash", *WRITERS)
 READERS = ("read", "grep", "find", "ls", "git_read")
 RUNS_MODEL = "the run's model"
 
+# Words, and quoted strings in which the shell expands nothing.
+_PLAIN = re.compile(r"""(?:[^;&|<>()`$\\{}#'"\x00-\x08\x0a-\x1f]|'[^']*'|"[^"`$\\]*")*+""")
 _ANY_TEXT = "\ue000"
 _SIMPLE_COMMAND = re.compile(rf"[^'\"\\?{_ANY_TEXT}]*")
 _LISTED = 8
@@ -112,7 +115,7 @@ def _command_fits(pattern: str, outer: str) -> bool:
         return False
     bare = pattern[:-2]
     forms = [bare, f"{bare} *"] if pattern.endswith((" *", ":*")) else [pattern]
-    return all(is_the_command(outer, form.replace("*", _ANY_TEXT)) for form in forms)
+    return all(_is_the_command(outer, form.replace("*", _ANY_TEXT)) for form in forms)
 
 
 def _path_fits(pattern: str, outer: str) -> bool:
@@ -139,3 +142,14 @@ def in_order(abilities: Iterable[Ability]) -> list[Ability]:
 def listed(items: Collection[object], limit: int = _LISTED) -> str:
     shown = [str(item) for item, _ in zip(items, range(limit), strict=False)]
     return ", ".join(shown) + (f" and {len(items) - limit:,} more" if len(items) > limit else "")
+
+
+def _is_the_command(pattern: str, command: str) -> bool:
+    """Whether the line is one plain command that fits the pattern."""
+    command = command.strip()
+    if not _PLAIN.fullmatch(command):
+        return False
+    words = shlex.split(command)
+    if not words or re.search(r"[\s=]", words[0]):
+        return False
+    return command_regex(pattern).fullmatch(" ".join(words)) is not None

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from itertools import islice
@@ -13,8 +12,6 @@ from ..errors import InputError
 
 _RULE = re.compile(r"([\w.:*-]+)(?:\((.+)\))?", re.DOTALL)
 
-# Words, and quoted strings in which the shell expands nothing.
-_PLAIN = re.compile(r"""(?:[^;&|<>()`$\\{}#'"\x00-\x08\x0a-\x1f]|'[^']*'|"[^"`$\\]*")*+""")
 _SEPARATORS = re.compile(r"[;&|<>(){}`\n]")
 _QUOTING = re.compile(r"""\\\n|['"\\]""")
 _FILE_TOOLS = ("edit", "find", "git_read", "grep", "ls", "read", "write")
@@ -85,17 +82,6 @@ def command_regex(pattern: str, *, denying: bool = False) -> re.Pattern[str]:
     )
     body = body.replace(_ONE, ".") if denying else body
     return re.compile(f"{body}(?: .*)?" if any_arguments else body, re.DOTALL)
-
-
-def is_the_command(pattern: str, command: str) -> bool:
-    """Whether the line is one plain command that fits the pattern."""
-    command = command.strip()
-    if not _PLAIN.fullmatch(command):
-        return False
-    words = shlex.split(command)
-    if not words or re.search(r"[\s=]", words[0]):
-        return False
-    return command_regex(pattern).fullmatch(" ".join(words)) is not None
 
 
 def holds_the_command(pattern: str, command: str) -> bool:
