@@ -1,5 +1,6 @@
 """Who takes the model's part in a case, and the human's."""
 
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from ..binding import Resolve
 
 
-class Player:
+class Player(ABC):
     """A model for one run of one case."""
 
     def __init__(self, case: Case, trace: Trace, scratch: Scratch) -> None:
@@ -50,8 +51,8 @@ class Player:
 
         return instructions_only
 
-    async def reply(self, request: Request, deltas: Deltas) -> AssistantMessage:
-        raise NotImplementedError
+    @abstractmethod
+    async def reply(self, request: Request, deltas: Deltas) -> AssistantMessage: ...
 
     def left_over(self) -> Iterator[Failure]:
         return iter(())
