@@ -36,6 +36,8 @@ class Policy(FrozenRecord, frozen=True):
     deny: Sequence[str] = ()
     confine_all: bool = False
     """Every shell command runs in the sandbox, whoever permitted it, or not at all."""
+    inside_only: bool = False
+    """Nothing reaches outside the workspace, whoever permitted it. It implies `confine_all`."""
 
     def __post_init__(self) -> None:
         if self.mode not in ACTIONS:
