@@ -2,17 +2,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+NEED_MICROMAMBA := command -v micromamba >/dev/null || { echo "This needs micromamba: see mamba.readthedocs.io"; exit 1; }
+CONDA_CREATE = micromamba create --quiet --yes --prefix "$(CURDIR)/$(@D)" --override-channels -c conda-forge
+PROGRAMS := $(CURDIR)/.cache/tools/bin:$(CURDIR)/.cache/servers/bin
 .PHONY: demo test test-all lint bench
 
 demo: .venv/.ergo
 	@$(BIN)/ergo demo
 
 test: .venv/.dev
-	$(BIN)/pytest -n auto tests/core tests/cli
+	$(BIN)/pytest -n auto tests/core tests/cli tests/service
 
-# Also the tests that install wheels, or need npm, outside programs, SDKs or a real model.
-test-all: test .venv/.oracles .cache/tools/.ready
-	PATH="$(CURDIR)/$(BIN):$(CURDIR)/.cache/tools/bin:$$PATH" \
+# Also the tests that install wheels, or need npm, outside programs, servers, SDKs or a real model.
+test-all: test .venv/.oracles .cache/tools/.ready .cache/servers/.ready
+	PATH="$(CURDIR)/$(BIN):$(PROGRAMS):$$PATH" \
 	  $(BIN)/pytest -n auto tests/slow tests/core/test_search.py
 
 lint: .venv/.dev
@@ -21,8 +24,8 @@ lint: .venv/.dev
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
 
-bench: .venv/.dev .cache/tools/.ready
-	PATH="$(CURDIR)/.cache/tools/bin:$$PATH" bash benchmarks/all.sh .cache/bench
+bench: .venv/.dev .cache/tools/.ready .cache/servers/.ready
+	PATH="$(PROGRAMS):$$PATH" bash benchmarks/all.sh .cache/bench
 
 .venv/.ergo: pyproject.toml constraints.txt
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Ergo needs Python 3.11 or later: make PYTHON=python3.11")'
@@ -39,7 +42,12 @@ bench: .venv/.dev .cache/tools/.ready
 	touch $@
 
 .cache/tools/.ready: Makefile
-	@command -v micromamba >/dev/null || { echo "This needs micromamba: see mamba.readthedocs.io"; exit 1; }
-	micromamba create --quiet --yes --prefix "$(CURDIR)/.cache/tools" --override-channels -c conda-forge \
-	  actionlint ripgrep tmux nodejs=22 python=3.13
+	@$(NEED_MICROMAMBA)
+	$(CONDA_CREATE) actionlint ripgrep tmux nodejs=22 python=3.13
+	touch $@
+
+# PostgreSQL and Chromium come from the system: see .ci/run. Compose only validates a file.
+.cache/servers/.ready: Makefile
+	@$(NEED_MICROMAMBA)
+	$(CONDA_CREATE) mysql-server mysql-client temporalio-cli docker-compose
 	touch $@
