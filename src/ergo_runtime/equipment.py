@@ -55,7 +55,12 @@ class Equipment:
 
     def with_own_denials(self, policy: Policy) -> Policy:
         deny = tuple(dict.fromkeys((*policy.deny, *self.policy.deny)))
-        return replace(policy, deny=deny, confine_all=policy.confine_all or self.policy.confine_all)
+        return replace(
+            policy,
+            deny=deny,
+            confine_all=policy.confine_all or self.policy.confine_all,
+            inside_only=policy.inside_only or self.policy.inside_only,
+        )
 
     def check_rules(self, policy: Policy, *, near_misses_only: bool = False) -> None:
         """Raise for a rule that names none of this runtime's tools, and so would do nothing."""
@@ -142,6 +147,20 @@ class Equipment:
             router.check(member.profile)
         return None
 
+    def _workspace(self, spec: entries.RunSpec) -> Workspace:
+        configuration = [os.path.join(root, part) for root in spec.roots for part in ROOT_PARTS]
+        private = [place for place in self.private if relative_to(spec.cwd, place) is None]
+        folders = [os.path.abspath(os.path.dirname(skill.path)) for skill in spec.skills]
+        skills = list(map(os.path.realpath, folders))
+        workspace = Workspace(spec.cwd, configuration, private, skills, self.env.get("HOME", ""))
+        if not spec.policy.inside_only:
+            return workspace
+        from .permissions.sandbox.paths import steps
+
+        around = [place for place in self.private if relative_to(spec.cwd, place)]
+        ways = frozenset(step for folder in folders for step, _ in steps(folder))
+        return replace(workspace, inside_only=True, around=around, ways=ways)
+
     def tree(
         self,
         router: Router,
@@ -150,14 +169,10 @@ class Equipment:
         cancelled: asyncio.Event,
     ) -> Tree:
         spec = router.spec
-        configuration = [os.path.join(root, part) for root in spec.roots for part in ROOT_PARTS]
-        private = [place for place in self.private if relative_to(spec.cwd, place) is None]
-        skills = [os.path.realpath(os.path.dirname(skill.path)) for skill in spec.skills]
-        workspace = Workspace(spec.cwd, configuration, private, skills, self.env.get("HOME", ""))
         return Tree(
             spec=spec,
             journal=journal,
-            workspace=workspace,
+            workspace=self._workspace(spec),
             host_tools=self.tools,
             router=router,
             env=self.env,

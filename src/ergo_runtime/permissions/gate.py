@@ -13,7 +13,7 @@ from ..tools.contract import Tool
 from ..tools.environment import child_environment
 from .policy import ACTIONS, TIERS, Action, Policy, Tier
 from .rulebook import Rulebook
-from .workspace import Workspace
+from .workspace import OUTSIDE, Workspace
 
 if TYPE_CHECKING:
     from .shell.review import Need, Review
@@ -66,6 +66,8 @@ class Gate:
 
         For a shell line this blocks, as it may ask git or walk a folder.
         """
+        if self._workspace.inside_only and (way := self._way_out(tool, arguments, is_own_output)):
+            return Verdict("deny", tool.tier, way)
         judge = partial(self._judge_line, arguments=arguments) if tool.runs else self._judge
         if not (paths := _paths_in(tool, arguments)):
             return judge(tool, None, is_own_output)
@@ -73,13 +75,33 @@ class Gate:
         strictest = max(verdicts, key=lambda v: (_STRICTNESS.index(v.action), TIERS.index(v.tier)))
         return strictest._replace(target="\n".join(well_formed(v.target or "") for v in verdicts))
 
+    def _way_out(
+        self, tool: Tool, arguments: Mapping[str, Any], is_own_output: Callable[[str], bool]
+    ) -> str:
+        workspace = self._workspace
+        if tool.runs and not _is_ours(tool):
+            return "it runs commands outside the sandbox, which this run may never leave"
+        for given, writing in tool.paths_in(arguments):
+            is_output = not writing and is_own_output(workspace.spell(given))
+            if not (is_output or workspace.reaches(given, writing=writing)):
+                return OUTSIDE
+            if tool.writes and not writing and not os.path.isabs(given):
+                return f"the tool would not open '{tool.reads}' in the workspace: give a full path"
+        return ""
+
     def may_visit(self, tool: Tool, path: str) -> bool:
         """Whether a search that was let into a folder may show this resolved file below it."""
-        return not (self._rules.denial(tool, (path,)) or self._workspace.is_secret(path))
+        space = self._workspace
+        if space.inside_only and not (space.holds(path) or space.in_skill(path)):
+            return False
+        return not self._is_held_back(tool, path)
+
+    def _is_held_back(self, tool: Tool, path: str) -> bool:
+        return bool(self._rules.denial(tool, (path,))) or self._workspace.is_secret(path)
 
     def hidden_from_commands(self, path: str) -> bool:
         """Whether this resolved path is secret, or denied for reading."""
-        return not self.may_visit(builtin("read"), path)
+        return self._is_held_back(builtin("read"), path)
 
     def locked_for_commands(self, path: str) -> bool:
         """Whether this resolved path is configuration, a new module, or denied for writing."""
@@ -177,7 +199,9 @@ class Gate:
                 verdict = verdict._replace(reason=hazard or "it asks to run outside the sandbox")
             elif self._can_confine():
                 return Verdict("run", "reversible", "it runs in the sandbox", confined=True)
-        if verdict.action == "deny" or not self._policy.confine_all:
+        if verdict.action == "deny" or not (
+            self._policy.confine_all or self._workspace.inside_only
+        ):
             return verdict
         if not unconfined and self._can_confine():
             return verdict._replace(confined=True)
@@ -200,15 +224,13 @@ class Gate:
             access=partial(self._rules.access, is_own_output),
             is_hidden=self.hidden_from_commands,
         )
-        line = Line(arguments[tool.runs or ""], self._workspace.root, self._env.get("HOME", ""))
+        text, home = arguments[tool.runs or ""], self._env.get("HOME", "")
+        line = Line(text, self._workspace.root, home, blind=self._workspace.inside_only)
         return Review(line, self._workspace, rules, self._env, is_ours=_is_ours(tool))
 
 
 def _paths_in(tool: Tool, arguments: Mapping[str, Any]) -> list[str]:
-    if not (parameter := tool.writes or tool.reads):
-        return []
-    value = arguments[parameter] or "."
-    return list(map(str, value if isinstance(value, (list, tuple, set)) else [value]))
+    return [path for path, writing in tool.paths_in(arguments) if writing == bool(tool.writes)]
 
 
 def _is_ours(tool: Tool) -> bool:

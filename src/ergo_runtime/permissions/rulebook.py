@@ -38,7 +38,11 @@ class Rulebook:
         return Programs(self._workspace.root, self._env)
 
     def access(self, is_own_output: Callable[[str], bool], given: str, writing: bool) -> Access:
-        tool, paths = builtin("write" if writing else "read"), self.names(given)
+        tool, workspace = builtin("write" if writing else "read"), self._workspace
+        if workspace.inside_only and not workspace.reaches(given, writing=writing):
+            # What is there goes unseen, here as in the sandbox.
+            return Access(risk=f"it {'writes' if writing else 'reads'} outside the workspace")
+        paths = self.names(given)
         risk = self.risk(tool, paths)
         if risk and not writing and is_own_output(paths[0]):
             risk = ""

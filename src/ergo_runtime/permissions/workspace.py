@@ -30,6 +30,9 @@ _CONFIGURATION = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 
+OUTSIDE = "the path leads outside the workspace, which this run may never leave"
+_MAX_LOOPS = 8
+
 _PACKAGES = ("/site-packages/", "/dist-packages/", "/node_modules/")
 
 
@@ -71,6 +74,11 @@ class Workspace(Struct, frozen=True):
     """The folders of the loaded skills, which may be read wherever they are."""
     home: str = ""
     """What `~` stands for, if not the process's own."""
+    inside_only: bool = False
+    around: Sequence[str] = ()
+    """With `inside_only`, the private folders that hold the workspace, and so its neighbours."""
+    ways: frozenset[str] = frozenset()
+    """With `inside_only`, the places outside that a path passes on its way to a skill."""
 
     def spell(self, path: str) -> str:
         """A path as a model wrote it, made absolute, with links left as they are."""
@@ -79,7 +87,28 @@ class Workspace(Struct, frozen=True):
         return os.path.join(self.root, from_home(path, self.home))
 
     def resolve(self, path: str) -> str:
-        return os.path.realpath(self.spell(path))
+        # At a loop of links `realpath` gives up, and leaves the link in `loop/../link` as it is.
+        place = self.spell(path)
+        for _ in range(_MAX_LOOPS):
+            if (real := os.path.realpath(place)) == place:
+                return real
+            place = real
+        raise ToolError("Its links go round in a loop.", "Name the file itself.", path=path)
+
+    def reaches(self, path: str, *, writing: bool = False) -> bool:
+        """Whether a path as a model wrote it stays inside all the way, or reads a skill.
+
+        The answer depends on nothing that is elsewhere: `../other/x/../../mine` tells of no `x`.
+        """
+        from .sandbox.paths import link_text, steps
+
+        end = ""
+        for end, _ in steps(self.spell(path)):
+            leads_here = relative_to(self.root, end) is not None or end in self.ways
+            if not (leads_here or self.holds(end) or self.in_skill(end)):
+                return False
+        is_inside = self.holds(end) or (not writing and self.in_skill(end))
+        return is_inside and not link_text(end) and self.resolve(path) == end
 
     def holds(self, path: str) -> bool:
         return relative_to(path, self.root) is not None

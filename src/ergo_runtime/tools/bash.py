@@ -62,12 +62,12 @@ async def run_line(
     argv, notes = [shell, "-c", "--", command], []
     try:
         if context.confined:
-            from ..permissions.sandbox.confinement import ADVICE, confinement
+            from ..permissions.sandbox.confinement import confinement
 
             async with confinement(context) as sandbox:
                 failure = await _run(context, argv, timeout, output, sandbox)
             if failure or sandbox.note:
-                notes = [sandbox.note, ADVICE]
+                notes = [sandbox.note, sandbox.advice]
         else:
             failure = await _run(context, argv, timeout, output, None)
     finally:

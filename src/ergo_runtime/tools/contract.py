@@ -2,7 +2,8 @@
 
 import inspect
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AbstractAsyncContextManager, nullcontext
 from copy import copy
 from dataclasses import dataclass, field
 from functools import partial, update_wrapper
@@ -146,7 +147,17 @@ class Tool:
 
     @property
     def wants_context(self) -> bool:
-        return self.signature.context_parameter is not None
+        return bool(self.signature.context_parameter or self.reads or self.writes)
+
+    def paths_in(self, arguments: Mapping[str, Any]) -> list[tuple[str, bool]]:
+        """Each path of a call, with whether it is written."""
+        paths = []
+        for parameter, writing in ((self.writes, True), (self.reads, False)):
+            if parameter:
+                value = arguments[parameter] or "."
+                values = value if isinstance(value, (list, tuple, set)) else [value]
+                paths += [(str(each), writing) for each in values]
+        return paths
 
     def inert(self) -> "Tool":
         """A copy that can be offered, validated and previewed, but holds nothing to run."""
@@ -160,7 +171,8 @@ class Tool:
 
     async def call(self, arguments: dict[str, Any], context: "ToolContext | None") -> Reply:
         """Only the loop calls this, and only after the gate."""
-        value = await self._invoke(self._function, self._is_async, arguments, context)
+        async with self._turn(arguments, context):
+            value = await self._invoke(self._function, self._is_async, arguments, context)
         if isinstance(value, Reply):
             return value
         if value is not None and not isinstance(value, str):
@@ -172,8 +184,18 @@ class Tool:
     ) -> Preview | None:
         if self._preview is None:
             return None
-        preview: Preview = await self._invoke(self._preview, False, arguments, context)
+        async with self._turn(arguments, context):
+            preview: Preview = await self._invoke(self._preview, False, arguments, context)
         return preview
+
+    def _turn(
+        self, arguments: dict[str, Any], context: "ToolContext | None"
+    ) -> AbstractAsyncContextManager[None]:
+        if context and context.workspace.inside_only and (self.reads or self.writes or self.runs):
+            from .turns import turn
+
+            return turn(self, arguments, context.workspace)
+        return nullcontext()
 
     async def _invoke(
         self,

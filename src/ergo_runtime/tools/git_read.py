@@ -3,7 +3,8 @@
 import asyncio
 import os
 import re
-from typing import Literal
+from contextlib import AbstractAsyncContextManager, nullcontext
+from typing import TYPE_CHECKING, Literal
 
 from ..errors import ToolError
 from ..permissions.rules import relative_to
@@ -13,6 +14,9 @@ from .contract import tool
 from .files import is_binary
 from .git_repository import Repository
 from .listing import MAX_BYTES, MAX_LINES, Listing, counted, held_back, one_line, with_notes
+
+if TYPE_CHECKING:
+    from ..permissions.sandbox.confinement import Confinement
 
 GIT_SECONDS = 60
 MAX_COMMITS = 100
@@ -45,13 +49,22 @@ async def git_read(
         paths: Only these files or folders, relative to the workspace.
     """
     try:
-        async with asyncio.timeout(GIT_SECONDS):
-            reader = _Reader(context, await Repository.open(context), paths or [])
+        async with _sandbox(context) as sandbox, asyncio.timeout(GIT_SECONDS):
+            reader = _Reader(context, await Repository.open(context, sandbox), paths or [])
             text: str = await getattr(reader, operation)(revision.strip())
     except TimeoutError:
         cause = f"git was stopped after {GIT_SECONDS} s."
         raise ToolError(cause, "Narrow it with `paths` or `revision`.") from None
     return with_notes(text, *reader.notes, held_back(len(reader.held)))
+
+
+def _sandbox(context: ToolContext) -> AbstractAsyncContextManager["Confinement | None"]:
+    """A repository's links, alternates and settings can lead git to any file."""
+    if not context.workspace.inside_only:
+        return nullcontext()
+    from ..permissions.sandbox.confinement import confinement
+
+    return confinement(context, merge_errors=False)
 
 
 class _Reader:

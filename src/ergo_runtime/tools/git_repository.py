@@ -2,11 +2,14 @@
 
 import os
 import re
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from ..errors import ToolError
 from .context import ToolContext
 from .processes import find_program, running
+
+if TYPE_CHECKING:
+    from ..permissions.sandbox.confinement import Confinement
 
 _MAX_OUTPUT_BYTES = 32 * 2**20
 
@@ -33,20 +36,22 @@ _SETTINGS = (
 class Repository:
     """The repository around the workspace. Commands run in the workspace."""
 
-    def __init__(self, context: ToolContext) -> None:
+    def __init__(self, context: ToolContext, sandbox: "Confinement | None") -> None:
         program = find_program("git", context.env, outside=context.workspace.root)
         if program is None:
             raise ToolError("git is not installed.", "Use the file tools instead.")
         self._argv = [program, "--no-pager", *(word for s in _SETTINGS for word in ("-c", s))]
-        self._folder = context.workspace.root
-        self._env = {k: v for k, v in context.env.items() if not k.startswith("GIT_")}
+        self._argv[:0] = sandbox.argv if sandbox else ()
+        self._folder, self._sandbox = context.workspace.root, sandbox
+        env = sandbox.env if sandbox else context.env
+        self._env = {k: v for k, v in env.items() if not k.startswith("GIT_")}
         self._env |= _ENVIRONMENT
         self.prefix = ""
         """The workspace's path in the repository, with a last slash; empty at the top."""
 
     @classmethod
-    async def open(cls, context: ToolContext) -> Self:
-        self = cls(context)
+    async def open(cls, context: ToolContext, sandbox: "Confinement | None") -> Self:
+        self = cls(context, sandbox)
         place = await self.run("rev-parse", "--is-inside-work-tree", "--show-prefix")
         inside, _, self.prefix = os.fsdecode(place).removesuffix("\n").partition("\n")
         if inside != "true":
@@ -72,11 +77,16 @@ class Repository:
                     raise ToolError("git lists too many files.", "Narrow it with `paths`.")
             if not child.status:
                 return bytes(output)
+            errors = (
+                self._sandbox.own_errors(child.status, child.errors)
+                if self._sandbox
+                else child.errors
+            )
             if quiet:
                 return b""
-            if "not a git repository" in child.errors:
+            if "not a git repository" in errors:
                 raise ToolError("The workspace is not in a git repository.", "Use the file tools.")
-            raise ToolError(f"git failed: {child.errors or child.status}")
+            raise ToolError(f"git failed: {errors or child.status}")
 
     async def names(self, *arguments: str) -> list[str]:
         """For a command that ends each record with NUL."""

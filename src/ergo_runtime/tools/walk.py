@@ -90,7 +90,8 @@ class Walk:
         try:
             above = await in_thread(self._rules_above)
             # ripgrep can't be told where to stop on the way up, so it lists only where none count.
-            if self.rg and not above:
+            # It would also follow a .gitignore that is a link.
+            if self.rg and not above and not self._context.workspace.inside_only:
                 listed = False
                 async with aclosing(self._from_ripgrep(self.rg)) as batches:
                     async for batch in batches:
@@ -139,7 +140,7 @@ class Walk:
             chain.append(parent)
         rules: _Rules = []
         for outer, inner in pairwise(reversed(chain)):
-            rules = [*_rules_in(outer), *rules]
+            rules = [*self._rules_in(outer), *rules]
             if _ignored(inner, True, rules):  # yet it was asked for, so these don't speak for it
                 rules = []
         return rules
@@ -157,7 +158,7 @@ class Walk:
             except OSError:
                 self.incomplete = True
                 continue
-            rules = [*_rules_in(path), *rules]
+            rules = [*self._rules_in(path), *rules]
             for entry in entries:
                 is_folder = entry.is_dir(follow_symlinks=False)
                 if (
@@ -167,13 +168,12 @@ class Walk:
                 ):
                     waiting.append((entry.path, rules if is_folder else None))
 
-
-def _rules_in(folder: str) -> _Rules:
-    path = os.path.join(folder, ".gitignore")
-    if os.path.isfile(path):
-        with suppress(OSError), open(path, "rb") as file:
-            return [(len(path) - len(".gitignore"), ignore_rules(file.read()))]
-    return []
+    def _rules_in(self, folder: str) -> _Rules:
+        path, workspace = os.path.join(folder, ".gitignore"), self._context.workspace
+        if os.path.isfile(path) and (not workspace.inside_only or workspace.reaches(path)):
+            with suppress(OSError), open(path, "rb") as file:
+                return [(len(path) - len(".gitignore"), ignore_rules(file.read()))]
+        return []
 
 
 def _ignored(path: str, is_folder: bool, rules: _Rules) -> bool:

@@ -99,6 +99,9 @@ class ExternalRoot(CodeRoot):
 
 def check_mode(profile: Profile, spec: RunSpec) -> None:
     """These promise that nothing happens unseen, which nobody can say of another program."""
+    if spec.policy.inside_only:
+        cause = f"'{profile.name}' is an external agent, which can't be kept inside the workspace."
+        raise InputError(cause, "Use another agent.")
     plans_first = spec.plan and profile is spec.team.members[spec.team.entry].profile
     if plans_first or spec.policy.mode in ("plan", "propose"):
         when = "before a plan is accepted" if plans_first else f"in {spec.policy.mode} mode"

@@ -110,6 +110,8 @@ class Turn:
 
     async def _consent(self) -> None:
         """To name it as the entry is consent. Any other start is a call, made once for a task."""
+        if self.tree.spec.policy.inside_only:  # the run may have begun without it
+            raise Fault("was not started: it can't be kept inside the workspace.")
         name = start_tool(self.profile.name)
         if (verdict := self.agent.gate.judge(self.agent.tools[name], {})).action == "deny":
             raise Fault(f"was not started: {verdict.reason}.")

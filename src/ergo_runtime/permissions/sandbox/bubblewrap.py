@@ -41,9 +41,11 @@ def command(program: str, plan: Plan, scratch: str) -> tuple[list[str], dict[str
         if os.path.dirname(folder) in writable and not within(folder, from_host):
             steps.append((folder, ["--tmpfs", folder]))
             sealed.append(folder)
+    steps += [(folder, ["--tmpfs", folder]) for folder in plan.veiled]
+    sealed += plan.veiled
     steps += [(p, ["--symlink", to, p]) for p, to in plan.ways.items() if not within(p, from_host)]
     for place in plan.shown:
-        if plan.shown.isdisjoint(above(place)) or within(place, plan.hidden):
+        if plan.shown.isdisjoint(above(place)) or within(place, plan.hidden | plan.veiled):
             steps.append((place, ["--ro-bind", place, place]))
 
     # A mount point can't be renamed, even once it is covered. Covering them keeps the workspace

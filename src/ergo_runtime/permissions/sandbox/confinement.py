@@ -21,9 +21,9 @@ from .sweep import Before, after_crash, sweep
 
 MAX_GUARDS = 1000
 _ASK = "To ask the user for a run outside it, call again with `unconfined: true`."
-ADVICE = (
+_ADVICE = (
     "This ran in a sandbox: no network, no writes outside the workspace or to .git and agent "
-    f"configuration, and no secret files or home folder. {_ASK}"
+    "configuration, and no secret files or home folder."
 )
 
 
@@ -32,13 +32,24 @@ class Confinement:
     argv: list[str]
     """Goes before the command."""
     env: dict[str, str]
+    way_out: str
+    """What the model can do if the sandbox is in the way."""
     note: str = ""
     """What the sweep took back."""
 
+    @property
+    def advice(self) -> str:
+        return f"{_ADVICE} {self.way_out}"
+
     def status(self, status: int, errors: str) -> int:
-        if STARTED not in errors:
-            raise _not_started(errors or f"it exited with {status}")
+        self.own_errors(status, errors)
         return true_status(status, errors)
+
+    def own_errors(self, status: int, errors: str) -> str:
+        """What came after the sandbox's start. Raises if it did not start."""
+        if STARTED not in errors:
+            raise _not_started(errors or f"it exited with {status}", self.way_out)
+        return errors.partition(STARTED)[2].strip()
 
 
 @dataclass(slots=True)
@@ -52,10 +63,13 @@ _runs: WeakKeyDictionary[AsyncExitStack, _Run] = WeakKeyDictionary()
 
 
 @asynccontextmanager
-async def confinement(context: ToolContext) -> AsyncIterator[Confinement]:
+async def confinement(
+    context: ToolContext, *, merge_errors: bool = True
+) -> AsyncIterator[Confinement]:
     workspace, found = context.workspace, program(context.env)
+    way_out = "Nothing can run outside it." if workspace.inside_only else _ASK
     if found is None or workspace.holds(found):
-        raise _not_started("its program is not installed outside the workspace")
+        raise _not_started("its program is not installed outside the workspace", way_out)
     if context.cleanup not in _runs:
         _runs[context.cleanup] = _Run()
         context.cleanup.callback(_runs.pop, context.cleanup)
@@ -68,7 +82,7 @@ async def confinement(context: ToolContext) -> AsyncIterator[Confinement]:
     async with run.turn:
         plan = await in_thread(planner.plan)
         if len(plan.locked) + len(plan.hidden) + len(plan.pinned()) > MAX_GUARDS:
-            raise _not_started(f"the workspace has over {MAX_GUARDS:,} paths to protect")
+            raise _not_started(f"the workspace has over {MAX_GUARDS:,} paths to protect", way_out)
         temporary = os.path.realpath(context.env.get("TMPDIR") or tempfile.gettempdir())
         if workspace.holds(temporary):  # the command could rewrite what we keep there
             temporary = os.path.realpath("/tmp")
@@ -78,12 +92,13 @@ async def confinement(context: ToolContext) -> AsyncIterator[Confinement]:
                 scratch = tempfile.mkdtemp(prefix="ergo-sandbox-", dir=temporary)
                 stack.callback(shutil.rmtree, scratch, ignore_errors=True)
                 if workspace.holds(scratch):
-                    raise _not_started("the workspace holds the temporary folder")
+                    raise _not_started("the workspace holds the temporary folder", way_out)
                 stack.callback(Watchdog(after_crash, scratch).dismiss)
                 before.save(scratch)
-                confined = Confinement(*launcher(found, plan, scratch, context.env))
+                argv, env = launcher(found, plan, scratch, context.env, merge_errors=merge_errors)
+                confined = Confinement(argv, env, way_out)
             except OSError as error:
-                raise _not_started(f"{error.filename}: {error.strerror}") from None
+                raise _not_started(f"{error.filename}: {error.strerror}", way_out) from None
             tidying = stack.pop_all()
 
         def finish() -> None:
@@ -101,5 +116,5 @@ async def confinement(context: ToolContext) -> AsyncIterator[Confinement]:
             await in_thread(finish)
 
 
-def _not_started(cause: str) -> ToolError:
-    return ToolError(f"The sandbox did not start, so nothing ran: {cause}.", _ASK)
+def _not_started(cause: str, way_out: str) -> ToolError:
+    return ToolError(f"The sandbox did not start, so nothing ran: {cause}.", way_out)

@@ -30,17 +30,23 @@ def link_text(path: str) -> str | None:
 
 def follow(path: str) -> tuple[str, dict[str, str]]:
     """Where an absolute path leads, and each link on the way with its text."""
+    way = list(steps(path))
+    return way[-1][0], {step: text for step, text in way if text}
+
+
+def steps(path: str) -> Iterator[tuple[str, str]]:
+    """Each place that is looked at on the way, with its text if it is a link that is followed."""
     real, waiting, followed = "/", path.split("/")[::-1], 0
-    links: dict[str, str] = {}
     while waiting:
         step = os.path.normpath(os.path.join(real, waiting.pop()))
-        if followed < _MAX_LINKS and (text := link_text(step)):
-            links[step], followed = text, followed + 1
+        text = (link_text(step) or "") if followed < _MAX_LINKS else ""
+        yield step, text
+        if text:
+            followed += 1
             real = "/" if text.startswith("/") else real
             waiting += text.split("/")[::-1]
         else:
             real = step
-    return real, links
 
 
 def content(path: str, limit: int = 1 << 20) -> bytes:

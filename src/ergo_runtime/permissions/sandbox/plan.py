@@ -28,6 +28,8 @@ class Plan:
     """The links that lead to those, with their text."""
     locked: set[str] = field(default_factory=set)
     hidden: set[str] = field(default_factory=set)
+    veiled: set[str] = field(default_factory=set)
+    """Hidden folders that hold the workspace. Only that and the skills show through."""
     stand_ins: dict[str, bytes] = field(default_factory=dict)
     """What to show in place of git's files."""
     links: dict[str, str] = field(default_factory=dict)
@@ -89,20 +91,40 @@ class Planner:
         self._guard_git(plan, found.git_folders, work_trees)
         _guard_link_targets(plan, found.links)
         _guard_hard_links(plan, found)
+        if self.workspace.inside_only:
+            self._shut_out(plan)
         plan.hidden = outermost(plan.hidden)
         plan.locked = {p for p in outermost(plan.locked) if not within(p, plan.hidden)}
         _quieten_indexes(plan, work_trees)
+        if self.workspace.inside_only:  # a link or a `.git` file can name any file
+            plan.stand_ins = {
+                path: data
+                for path, data in plan.stand_ins.items()
+                if within(path, {root}) and os.path.realpath(path) == path
+            }
         return plan
+
+    def _shut_out(self, plan: Plan) -> None:
+        """Hide the neighbours. Even a cover on one of their files would show that it exists."""
+        around, own = set(self.workspace.around), {plan.root, *self.workspace.skills}
+
+        def may_show(path: str) -> bool:
+            return within(path, own) or not within(path, around)
+
+        plan.shown = set(filter(may_show, plan.shown))
+        plan.hidden = set(filter(may_show, plan.hidden)).difference(above(plan.root))
+        plan.veiled = {folder for folder in outermost(around) if within(folder, plan.shown)}
 
     def _look_outside(self, plan: Plan, found: Findings) -> list[str]:
         """Show the skills and the rest of the repository. Gives all the work trees."""
         root, wide = plan.root, places.too_wide(self._env)
         around = (f for f in (root, *above(root)) if os.path.lexists(os.path.join(f, ".git")))
-        top = next(around, root)
+        top = root if self.workspace.inside_only else next(around, root)
         nested = (os.path.dirname(p) for p in found.locked if os.path.basename(p) == ".git")
         trees = list(dict.fromkeys([root if top in wide else top, *nested]))
         further = {trees[0], *self.workspace.skills}
-        further.update(folder for tree in trees for folder in git.folders_of(tree))
+        if not self.workspace.inside_only:  # a `.git` file can name any folder
+            further.update(folder for tree in trees for folder in git.folders_of(tree))
         for place in outermost(further - wide):
             if not within(place, {root}):
                 plan.show(place)

@@ -46,7 +46,8 @@ def command(program: str, plan: Plan, scratch: str) -> tuple[list[str], dict[str
     # Nothing can stand in for a file here, so git's are readable only if they need no change.
     public = {path for path in plan.stand_ins if is_public(content(path))}
     readable = sorted({plan.root, temporary, *plan.shown, *public})
-    profile = _BASE + "".join(allow("file-read*", p, plan.hidden - public) for p in readable)
+    unreadable = (plan.hidden | plan.veiled) - public
+    profile = _BASE + "".join(allow("file-read*", p, unreadable) for p in readable)
     profile += allow("file-write*", temporary, ())
     fixed = (plan.root, *plan.pinned(), *plan.links)
     profile += allow("file-write*", plan.root, plan.locked | plan.hidden | plan.absent, fixed)

@@ -52,6 +52,8 @@ class Step:
     fed: bool = False
     """Whether it gets input from the line."""
     globbed: bool = False
+    blind: bool = False
+    """It is judged by its words: a look at the disk would tell of what its sandbox hides."""
 
     @property
     def program(self) -> str:
@@ -59,8 +61,8 @@ class Step:
 
 
 class Line:
-    def __init__(self, text: str, folder: str, home: str) -> None:
-        self.text = text
+    def __init__(self, text: str, folder: str, home: str, *, blind: bool = False) -> None:
+        self.text, self._blind = text, blind
         self.steps: list[Step] = []
         self.wrappers: list[Step] = []
         """Those that do nothing but run some of the steps."""
@@ -78,7 +80,7 @@ class Line:
         self._variables: Mapping[str, str] = {"HOME": home}
         self._depth = 0
         try:
-            self._script(script_of(tokens_of(text)), frozenset([folder]), Step(folder))
+            self._script(script_of(tokens_of(text)), frozenset([folder]), Step(folder, blind=blind))
         except Unclear as doubt:
             self.doubt = str(doubt)
 
@@ -145,7 +147,8 @@ class Line:
         return before if command.keyword == "(" else folders
 
     def _expand(self, word: Token, folder: str) -> list[str]:
-        arguments = expand(word.text, folder, {**self._variables, "PWD": folder}, self.files)
+        files = None if self._blind else self.files
+        arguments = expand(word.text, folder, {**self._variables, "PWD": folder}, files)
         self.files.spend(max(0, len(arguments) - 1))
         return arguments
 
@@ -190,7 +193,7 @@ class Line:
             and re.fullmatch("[^-\0][^\0]*", arguments[1])
         ):
             self.steps.append(step)
-            return _destinations(step.folder, arguments[1])
+            return _destinations(step, arguments[1])
         self._run(step, 0)
         return frozenset([step.folder])
 
@@ -236,8 +239,10 @@ def _led_by(step: Step, settings: Sequence[str]) -> Step:
     return replace(step, lead=" ".join((step.lead, *settings)).strip(), unusual_environment=unusual)
 
 
-def _destinations(folder: str, target: str) -> _Folders:
+def _destinations(step: Step, target: str) -> _Folders:
     """`cd` takes `..` by the letter first, and through links if that fails."""
-    path = os.path.join(folder, target)
+    path = os.path.join(step.folder, target)
+    if step.blind:
+        return frozenset([os.path.normpath(path)])
     logical, physical = os.path.normpath(path), os.path.realpath(path)
     return frozenset([logical] if os.path.realpath(logical) == physical else [logical, physical])

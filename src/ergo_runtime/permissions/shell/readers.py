@@ -111,7 +111,7 @@ def reading_of(step: Step) -> Reading | None:
     if program in _OWN_SYNTAX and any(map(_OWN_SYNTAX[program].match, words)):
         return None
     # BSD programs take whatever follows the first operand for a file.
-    values = [value for values in found.options.values() for value in values]
+    values = [value for values in found.options.values() for value in values if not step.blind]
     values = [value for value in values if os.path.isfile(os.path.join(step.folder, value))]
     return Reading([*(found.operands or ["."]), *values])
 

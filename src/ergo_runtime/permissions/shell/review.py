@@ -158,7 +158,7 @@ class Review:
 
     def _reading(self, step: Step) -> Reading | None:
         reading = reading_of(step)
-        if reading is None and step.program == "git":
+        if reading is None and step.program == "git" and not step.blind:
             return git_reading(step, self._git)
         return reading
 
@@ -188,7 +188,7 @@ class Review:
             path = os.path.join(step.folder, given)
             if (access := self._access(path)).denial or access.risk:
                 yield path, access, False
-            if reading.search and os.path.isdir(path) and not access.denial:
+            if reading.search and not step.blind and os.path.isdir(path) and not access.denial:
                 yield from self._searched(os.path.realpath(path), reading.search)
 
     def _searched(self, folder: str, search: Search) -> Iterator[tuple[str, Access, bool]]:
@@ -204,7 +204,7 @@ class Review:
 
     def _named(self, step: Step) -> Iterator[tuple[str, Access, bool]]:
         """For any other command: the arguments that look like paths which need care."""
-        for word in dict.fromkeys(step.arguments[1:]):
+        for word in () if step.blind else dict.fromkeys(step.arguments[1:]):
             for given in {
                 word,
                 word.partition("=")[2],

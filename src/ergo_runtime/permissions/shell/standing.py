@@ -68,5 +68,5 @@ def _prefix(words: list[str], step: Step) -> int | None:
         return length if named and not _NO_PREFIX.fullmatch(" ".join(words[:length])) else 0
     if is_reading_program(program) or _ON_ANY_PATH.fullmatch(program) or hazard_of(step):
         return 0
-    is_subcommand = second.isalpha() and not os.path.lexists(os.path.join(step.folder, second))
-    return 2 if is_subcommand else 1
+    is_file = not step.blind and os.path.lexists(os.path.join(step.folder, second))
+    return 2 if second.isalpha() and not is_file else 1

@@ -47,7 +47,8 @@ def has_glob(word: str) -> bool:
     return _GLOB.search(VARIABLE.sub("", word)) is not None
 
 
-def expand(word: str, folder: str, variables: Mapping[str, str], files: Budget) -> list[str]:
+def expand(word: str, folder: str, variables: Mapping[str, str], files: Budget | None) -> list[str]:
+    """With no budget of files, what a glob gives is unknown."""
     if not _EXPANDS.search(word):
         return [_plain(word)]
     if len(word) > MAX_EXPANDED_WORD and re.search(r"[*?\[{~]", word):
@@ -59,6 +60,8 @@ def expand(word: str, folder: str, variables: Mapping[str, str], files: Budget) 
         each = _tilde(each, variables["HOME"])
         each = VARIABLE.sub(lambda found: _value(variables.get(found[1], "")), each)
         if UNKNOWN not in each and _GLOB.search(each):
+            if files is None:
+                return [UNKNOWN]
             matches = sorted(_glob(each, folder, files))
             arguments += map(Match, matches)
             if matches and not re.search(
