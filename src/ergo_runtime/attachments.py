@@ -24,11 +24,11 @@ _SIGNATURES = {
 }
 
 
-def attach(item: str | os.PathLike[str] | Image | File, model: Model | None) -> Part:
+def attach(item: str | os.PathLike[str] | Part, model: Model | None) -> Part:
     """Raises `InputError` for what can't be read, or what this model can't take."""
-    path = None if isinstance(item, Image | File) else Path(item)
+    path = None if isinstance(item, Part) else Path(item)
     image_limit = getattr(model, "max_image_bytes", MAX_IMAGE_BYTES)
-    part = item if isinstance(item, Image | File) else _read(Path(item), image_limit)
+    part = item if isinstance(item, Part) else _read(Path(item), image_limit)
     inputs = getattr(model, "inputs", None)
     if not isinstance(part, Text) and inputs is not None and kind_of(part) not in inputs:
         cause = f"{getattr(model, 'name', 'The model')} takes no {kind_of(part)} input."
@@ -45,6 +45,11 @@ def _read(path: Path, image_limit: int) -> Part:
             data = file.read(MAX_ATTACHMENT_BYTES + 1)
     except OSError as error:
         raise InputError(f"{error.strerror}.", "Check the path.", path=path) from None
+    return part_of(data, path, image_limit)
+
+
+def part_of(data: bytes, path: Path, image_limit: int = MAX_IMAGE_BYTES) -> Part:
+    """`path` only names it."""
     if not 0 < len(data) <= MAX_ATTACHMENT_BYTES:
         cause = f"It is over {MAX_ATTACHMENT_BYTES:,} bytes." if data else "It is empty."
         raise InputError(cause, "Attach a part of it." if data else "Check the file.", path=path)

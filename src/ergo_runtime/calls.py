@@ -123,6 +123,7 @@ async def _run(step: Step) -> Reply:
     """The only place where a tool runs."""
     tree, slot = step.agent.tree, step.slot
     tree.stop_if_cancelled()
+    tree.stop_if_suspended()
     verdict = await pass_gate(step)
     try:
         checkpoint = await _checkpoint(step, verdict)

@@ -72,6 +72,8 @@ class Decision(Struct, frozen=True):
     """Also allow the request's `rules`, for the rest of the run."""
     answer: Any = None
     """To a question, as JSON values."""
+    by: str = ""
+    """Who decided, for the log."""
 
 
 class OwnCall(Struct, frozen=True, tag="tool_call"):
@@ -225,6 +227,7 @@ class ApprovalDecided(_Event, tag="approval_decided"):
     approved: bool
     rules: tuple[str, ...] = ()
     """Allowed from here on."""
+    by: str = ""
 
 
 class Proposed(_Event, tag="proposed"):
@@ -267,9 +270,9 @@ class Result(_Event, tag="result"):
     output: Any = None
     """The typed answer as JSON values, if the run has a shape and completed."""
     proposals: tuple[Proposal, ...] = ()
+    """Only a run that completed has any."""
     limit: Limit | None = None
     """What ran out, if that stopped the run."""
-    """Only a run that completed has any."""
 
     def raise_for_status(self) -> None:
         """Raises `Throttled` or `RunFailed`, unless the run completed or waits for a human."""

@@ -79,6 +79,7 @@ def _has_answered(thread: Thread) -> bool:
 async def _take_turn(agent: Agent) -> Outcome | None:
     """Gives the failure, if it fails."""
     tree = agent.tree
+    tree.stop_if_suspended()
     turns = tree.budget.turns
     if turns and tree.journal.session.meter.turns + tree.turns_under_way >= turns:
         raise tree.out_of_budget(

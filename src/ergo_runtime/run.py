@@ -9,7 +9,6 @@ from .advance import advance
 from .errors import InputError, RunPaused
 from .events import Event, Result
 from .permissions.policy import Mode, Policy
-from .sessions.journal import Journal
 from .sessions.opening import change_mode
 from .shapes import Shape
 from .tree import Tree
@@ -43,7 +42,8 @@ class Run(Generic[Output]):
         self._iterated = self._unwatched = False
         self._waiter: asyncio.Future[None] | None = None
         self._cancelled = asyncio.Event()
-        self._journal: Journal | None = None
+        self._tree: Tree | None = None
+        self._suspended = False
         self._mode: Mode | None = None
         self._changing = asyncio.Lock()
         self.task = asyncio.create_task(work(self._emit, self._cancelled))
@@ -53,23 +53,29 @@ class Run(Generic[Output]):
         """End the whole tree and its processes. The result then has the status `cancelled`."""
         self._cancelled.set()
 
+    def suspend(self) -> None:
+        """Finish the requests and calls in flight, then stop, for any process to resume."""
+        self._suspended = True
+        if self._tree:
+            self._tree.suspended = True
+
     async def set_mode(self, mode: Mode) -> None:
         """From the next call on, at every depth and after a pause. Never looser than it began."""
         self._mode = Policy(mode).mode
         async with self._changing:
-            if self._journal:
-                await change_mode(self._journal, mode)
+            if self._tree:
+                await change_mode(self._tree.journal, mode)
 
     async def lead(self, tree: Tree, shape: Shape | None) -> Result:
         """For the runtime, once it holds the session."""
-        self._journal = tree.journal
+        self._tree, tree.suspended = tree, self._suspended
         try:
             if self._mode:
                 await self.set_mode(self._mode)
             return await advance(tree, shape)
         finally:
             async with self._changing:
-                self._journal = None
+                self._tree = None
 
     def expect(self, schema: dict[str, Any] | None) -> None:
         """The recorded one, for a run that goes on."""

@@ -27,6 +27,7 @@ from .resources.code_root import CodeRoot
 from .resources.commands import expand_command
 from .resources.profile import Profile
 from .resources.root import Root
+from .routing import Router
 from .run import Emit, Run, Work
 from .sessions.inbox import send
 from .sessions.opening import answers_to, begin_run, open_journal, reopen_run
@@ -218,18 +219,8 @@ class Runtime:
         if unknown := given.keys() - StartOptions.__optional_keys__:
             raise TypeError(f"start() got an unexpected keyword argument '{unknown.pop()}'")
         options, shape = cast(StartOptions, given), shape_of(output)
-        model, session = options.get("model") or self._defaults.model, options.get("session")
-        own_model = None if isinstance(model, str) else model
-        command = None
-        if self.extensions:
-            command = self.extensions.command_in(self._defaults.own_words(agent, prompt, options))
-        if command:
-            options["literal"] = True
-        spec, prompt = self._defaults.spec(self._equipment, agent, prompt, shape, options)
-        router = self._equipment.new_router(spec, own_model, options.get("deps"))
-        message = first_message(
-            prompt, options.get("attachments", ()), self._equipment.check(router)
-        )
+        router, message, command = self._prepare(agent, prompt, shape, options)
+        session = options.get("session")
         session_id = session or os.urandom(8).hex()
 
         async def work(emit: Emit, cancelled: asyncio.Event) -> Result:
@@ -239,15 +230,21 @@ class Runtime:
                 router, message = await self.extensions.admit(
                     router, message, command, session_id, deps
                 )
-            new_in = None if session else spec.cwd
+            new_in = None if session else router.spec.cwd
             aside = options.get("aside", False)
             async with open_journal(self.store, session_id, emit, new_in, aside=aside) as journal:
-                await begin_run(journal, router.spec, message)
+                await begin_run(journal, router.spec, message, options.get("run_id", ""))
                 tree = self._equipment.tree(router, journal, options, cancelled)
                 return await run.lead(tree, shape)
 
         run = self._launch(session_id, work, shape)
         return run
+
+    def check(
+        self, agent: Entry, prompt: str, *, output: Any = None, **options: Unpack[StartOptions]
+    ) -> None:
+        """Raise what `start` would, and run nothing."""
+        self._prepare(agent, prompt, shape_of(output), options)
 
     def resume(
         self,
@@ -283,7 +280,7 @@ class Runtime:
         run = self._launch(session, work, shape)
         return run
 
-    def apply(self, proposal: Proposal | str, *, deps: Any = None) -> Run[str]:
+    def apply(self, proposal: Proposal | str, *, deps: Any = None, run_id: str = "") -> Run[str]:
         """Carry out a proposal, or the one with this id: once, and unless a rule now denies it."""
         from .patterns.proposals import spec_for_applying
 
@@ -294,7 +291,7 @@ class Runtime:
                 router = self._equipment.router(spec_for_applying(journal.session, key))
                 self._equipment.check(router)
                 prompt = UserMessage([Text(f"Apply the proposal {key}.")])
-                await begin_run(journal, router.spec, prompt)
+                await begin_run(journal, router.spec, prompt, run_id)
                 tree = self._equipment.tree(router, journal, {"deps": deps}, cancelled)
                 return await run.lead(tree, None)
 
@@ -373,6 +370,22 @@ class Runtime:
     def check_rules(self, policy: Policy, *, near_misses_only: bool = False) -> None:
         """Raise for a rule that names none of this runtime's tools, and so would do nothing."""
         self._equipment.check_rules(policy, near_misses_only=near_misses_only)
+
+    def _prepare(
+        self, agent: Entry, prompt: str | None, shape: Shape | None, options: StartOptions
+    ) -> tuple[Router, UserMessage, Any]:
+        """The last of the three is the extension's command that the prompt calls, if any."""
+        model = options.get("model") or self._defaults.model
+        own_model = None if isinstance(model, str) else model
+        command = None
+        if self.extensions:
+            command = self.extensions.command_in(self._defaults.own_words(agent, prompt, options))
+        if command:
+            options["literal"] = True
+        spec, prompt = self._defaults.spec(self._equipment, agent, prompt, shape, options)
+        router = self._equipment.new_router(spec, own_model, options.get("deps"))
+        taker = self._equipment.check(router)
+        return router, first_message(prompt, options.get("attachments", ()), taker), command
 
     def _turn_for(self, proposal: Proposal | str) -> tuple[str, str, asyncio.Lock]:
         """Its id, its session, and a lock, since a session has one writer."""

@@ -3,16 +3,18 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypedDict, Union
+from typing import TYPE_CHECKING, Any, TypedDict, Union, get_args
+
+from msgspec.structs import replace
 
 from .budget import Budget
 from .casting import Casting
 from .equipment import Equipment
 from .errors import InputError
-from .messages import File, Image, Part, Text, UserMessage
+from .messages import Part, Text, UserMessage
 from .options import Options
 from .permissions.policy import Policy
-from .providers.model import Model
+from .providers.model import Model, ThinkingLevel
 from .providers.table import provider_of
 from .resources.commands import expand_command
 from .resources.profile import Profile
@@ -42,7 +44,11 @@ class StartOptions(TypedDict, total=False):
     cwd: Place | None
     session: str | None
     """Go on after this session's last run."""
-    attachments: Sequence[Place | Image | File]
+    run_id: str
+    """For a host that names a run before it starts."""
+    thinking: ThinkingLevel | None
+    """The entry agent's, in place of its profile's."""
+    attachments: Sequence[Place | Part]
     plan: bool
     """Only read until the user has accepted a plan."""
     literal: bool
@@ -93,6 +99,8 @@ class Defaults:
         else:
             (team, _, skills), opening = self.casting.program(agent.as_program(), prompt)
             prompt = prompt or "Begin."
+        if level := options.get("thinking"):
+            team = _thinking_at(team, level)
         name = model if isinstance(model, str) else _named_by(team, program=opening is not None)
         base_url, cwd = options.get("base_url") or self.base_url_for(name or ""), options.get("cwd")
         policy, budget = options.get("policy"), options.get("budget")
@@ -140,6 +148,15 @@ class Defaults:
         return self.agent, agent
 
 
+def _thinking_at(team: Team, level: ThinkingLevel) -> Team:
+    if level not in (levels := get_args(ThinkingLevel)):
+        raise InputError(f"'{level}' is not a thinking level.", f"Use one of {', '.join(levels)}.")
+    members = list(team.members)
+    entry = members[team.entry]
+    members[team.entry] = replace(entry, profile=replace(entry.profile, thinking_level=level))
+    return replace(team, members=members)
+
+
 def _named_by(team: Team, *, program: bool) -> str | None:
     """The entry agent's own model. A program has one only if its agents agree on the provider."""
     entry = team.members[team.entry]
@@ -149,7 +166,7 @@ def _named_by(team: Team, *, program: bool) -> str | None:
 
 
 def first_message(
-    prompt: str, attachments: Sequence[Place | Image | File], model: Model | None
+    prompt: str, attachments: Sequence[Place | Part], model: Model | None
 ) -> UserMessage:
     said: list[Part] = [Text(well_formed(prompt))] if prompt.strip() else []
     if attachments:

@@ -82,6 +82,7 @@ class Tree:
     turns_under_way: int = 0
     halt: Outcome | None = None
     """Why the run stops for now, with each agent left where it has got to."""
+    suspended: bool = False
 
     def __post_init__(self) -> None:
         self.child_env = child_environment(self.env, self.spec.options.pass_env)
@@ -127,6 +128,12 @@ class Tree:
     def out_of_budget(self, limit: Limit, cause: str) -> Paused:
         self.halt = Outcome("stopped", error=cause, code="budget", limit=limit)
         return Paused()
+
+    def stop_if_suspended(self) -> None:
+        if self.suspended:
+            cause = "The run was suspended."
+            self.halt = self.halt or Outcome("stopped", "", cause, now(), "suspended")
+            raise Paused
 
     def stop_if_cancelled(self) -> None:
         """Before each step: steps that never wait would outrun the task's own cancellation."""

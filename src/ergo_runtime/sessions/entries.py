@@ -303,6 +303,7 @@ class ApprovalDecided(EntryBase, tag="approval_decided"):
     answer: Any = None
     in_call: bool = False
     """The call that asked was still waiting, and goes on from here."""
+    by: str = ""
 
 
 KnownEntry = (

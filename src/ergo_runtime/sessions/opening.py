@@ -39,19 +39,24 @@ async def open_journal(
         session = Session(log)
         for warning in log.warnings:
             emit(Notice(session.run_id, session.main.agents, 0, warning))
-        yield Journal(store, lease, session, emit)
+        journal = Journal(store, lease, session, emit)
+        if attend := getattr(store, "attend", None):  # a store that indexes what it is given
+            attend(lease, journal)
+        yield journal
     finally:
         await store.release(lease)
 
 
-async def begin_run(journal: Journal, spec: entries.RunSpec, prompt: UserMessage) -> None:
+async def begin_run(
+    journal: Journal, spec: entries.RunSpec, prompt: UserMessage, run_id: str = ""
+) -> None:
     session = journal.session
     if waiting := ", ".join(approval.id for approval in session.approvals):
         cause = f"Session {session.id} is waiting for you."
         raise InputError(cause, f"Approve, answer or deny {waiting} first.")
     # A spec holds every profile, which a long chat would repeat for each prompt.
     same = session.run_id and msgspec.json.encode(spec) == msgspec.json.encode(session.spec)
-    first = entries.RunStarted(os.urandom(8).hex(), None if same else spec, prompt)
+    first = entries.RunStarted(run_id or os.urandom(8).hex(), None if same else spec, prompt)
     await journal.record(session.main, first)
     for warning in () if same else spec.team.warnings:
         journal.emit(Notice(session.run_id, session.main.agents, 0, warning))
@@ -68,7 +73,7 @@ def decided(request: entries.ApprovalRequested, decision: Decision) -> entries.A
     """Raises for an answer that doesn't fit its question."""
     approved = decision.approved is True
     entry = entries.ApprovalDecided(
-        request.call_id, request.seq, approved, well_formed(decision.reason)
+        request.call_id, request.seq, approved, well_formed(decision.reason), by=decision.by
     )
     if approved and request.question:
         from ..schema_check import misfit

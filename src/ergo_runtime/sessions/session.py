@@ -112,7 +112,7 @@ class Session:
             case entries.ApprovalDecided():
                 self._decide(entry, thread.calls[entry.call_id])
                 key = f"{self.id}-{entry.request}"
-                return events.ApprovalDecided(*source, key, entry.approved, entry.rules)
+                return events.ApprovalDecided(*source, key, entry.approved, entry.rules, entry.by)
             case entries.RunStarted():
                 return self._start_run(entry)
             case entries.StatusChanged():
