@@ -44,6 +44,7 @@ COMMANDS = {
     "sessions": ("sessions", "Steer"),
     "mcp": ("mcp", "Connect"),
     "acp": ("acp", "Connect"),
+    "serve": ("serve", "Connect"),
 }
 
 

@@ -58,8 +58,7 @@ class _Handler(BaseHTTPRequestHandler):
         seen = SimpleNamespace(path=self.path, headers=self.headers, port=self.client_address[1])
         seen.raw, seen.body, seen.time = raw, json.loads(raw or "null"), time.monotonic()
         self.server.requests.append(seen)
-        answers = self.server.answers
-        for step in answers.pop(0) if answers else whole(418, b"The script has run out."):
+        for step in self.server.answer(seen):
             if isinstance(step, bytes):
                 self.wfile.write(step)
             elif isinstance(step, str):
@@ -83,6 +82,9 @@ class ModelServer(ThreadingHTTPServer):
         self.answers, self.requests, self.hung_up = [], [], threading.Event()
         self.origin = f"http://127.0.0.1:{self.server_address[1]}"
         self.url = f"{self.origin}/v1"
+
+    def answer(self, seen):
+        return self.answers.pop(0) if self.answers else whole(418, b"The script has run out.")
 
     def server_bind(self):
         self.socket.bind(self.server_address)  # HTTPServer's own would look the host's name up

@@ -1,0 +1,1 @@
+"""Agents over HTTP: the API, its SQL storage, and workers. Needs the `service` extra."""

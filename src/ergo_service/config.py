@@ -1,0 +1,40 @@
+"""What the operator chose. No request can change any of it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ergo_agent.settings import Settings
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    env: Mapping[str, str] = field(repr=False)
+    """For models and tools. The service's own secrets are not in it."""
+    data: Path
+    """The folder for the default database, the default workspace root, and checkpoints."""
+    database: str = field(default="", repr=False)
+    """A URL. By default, SQLite in `data`."""
+    temporal: str = ""
+
+    settings: Settings = field(default_factory=Settings)
+    agent: str | None = None
+    root: Path | None = None
+    cwd: Path | None = None
+    trust: bool = False
+    allow_models: tuple[str, ...] = ()
+    """Patterns for the models that a request may choose, beside the server's own."""
+
+    workspace_root: Path | None = None
+    share_workspace: bool = False
+    """Every caller works in the working folder, as the operator does."""
+
+    token: str = field(default="", repr=False)
+    hooks: tuple[str, ...] = ()
+    """The names of the webhooks that each new run reports to."""
+
+    max_queue: int = 10_000
+    """Runs that are queued or running, over all instances."""
+    concurrency: int = 200
+    """Runs that one worker advances at once."""
+    drain_seconds: float = 20

@@ -1,0 +1,44 @@
+"""The errors that have an HTTP status of their own. Any other `InputError` is a 400."""
+
+from ergo_runtime.errors import InputError, StoreError
+
+
+class Refusal(InputError):
+    status = 400
+
+    def __init__(self, cause: str, fix: str = "", *, code: str = "", retry_after: int = 0) -> None:
+        super().__init__(cause, fix, code=code)
+        self.retry_after = retry_after
+
+
+class Unauthorized(Refusal):
+    status = 401
+
+
+class Forbidden(Refusal):
+    status = 403
+
+
+class NotFound(Refusal):
+    """Also for what belongs to another caller."""
+
+    status = 404
+
+    def __init__(self, kind: str, key: str) -> None:
+        super().__init__(f"There is no {kind} '{key}'.", "Check the id.", code="not-found")
+
+
+class Conflict(Refusal):
+    status = 409
+
+
+class TooLarge(Refusal):
+    status = 413
+
+
+class TooMany(Refusal):
+    status = 429
+
+
+class Unavailable(StoreError):
+    """The database can't be reached just now."""

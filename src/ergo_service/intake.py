@@ -1,0 +1,129 @@
+"""From a caller's request to a queued run, within the server's ceiling."""
+
+import os
+from functools import partial
+from hashlib import sha256
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from sqlalchemy import Connection, select
+
+from ergo_runtime.budget import Budget
+from ergo_runtime.errors import InputError
+from ergo_runtime.messages import Part
+from ergo_runtime.resources.team import find_profile
+from ergo_runtime.sessions.entries import FORMAT_VERSION, Header
+from ergo_runtime.shapes import shape_of
+
+from .callers import Caller
+from .errors import NotFound
+from .hosting import PLAIN_MODEL
+from .records import Job, Kind
+from .service import Service
+from .storage import attachments, runs, submitting
+from .storage.submitting import Accepted, Submission
+from .storage.tables import sessions
+
+if TYPE_CHECKING:
+    from .api.bodies import NewRun
+
+
+def new_header(service: Service, owner: str, workspace: str) -> Header:
+    folder = service.workspaces.folder(owner, workspace)
+    return Header(format="ergo", version=FORMAT_VERSION, id=os.urandom(8).hex(), cwd=folder)
+
+
+def visible_session(db: Connection, session_id: str, caller: Caller) -> Any:
+    row = db.execute(select(sessions).where(sessions.c.id == session_id)).first()
+    if row is None or not caller.sees(row.owner):
+        raise NotFound("session", session_id)
+    return row
+
+
+async def submit(service: Service, caller: Caller, asked: "NewRun", key: str = "") -> Accepted:
+    """`key` is the idempotency key. The run is durable once this returns."""
+    database, keyed = service.database, {}
+    if key:
+        request = msgspec.json.encode(asked.model_dump(), order="sorted")
+        keyed = {
+            "idempotency": _digest(f"{caller.name} {key}".encode()),
+            "fingerprint": _digest(request),
+        }
+    try:
+        submission = await _submission(service, caller, asked)
+    except InputError:  # what was good when it was first sent may not be now
+        if keyed and (
+            first := await database.read(lambda db: submitting.earlier(db, *keyed.values()))
+        ):
+            return Accepted(first, False)
+        raise
+    submission.run.update(keyed)
+    accepted: Accepted = await database.batch(submitting.submit, submission)
+    await service.queue.wake(accepted.run.session_id)
+    return accepted
+
+
+async def _submission(service: Service, caller: Caller, asked: "NewRun") -> Submission:
+    owner, header, session, session_id = caller.name, None, None, asked.session_id or ""
+    if session_id:
+        session = await service.database.read(lambda db: visible_session(db, session_id, caller))
+        owner = session.owner
+        if asked.workspace not in (None, session.workspace):
+            raise InputError("A session keeps its workspace.", "Leave `workspace` out.")
+    else:
+        header = new_header(service, owner, asked.workspace or "")
+        session_id = header.id
+    if asked.after is not None and asked.after > (last := session.seq if session else 0):
+        raise InputError(f"The session has no entry {asked.after}.", f"Its last is {last}.")
+    job = _job(service, caller, asked, owner, session.agent if session else "")
+    files: list[Part] = []
+    if job.attachments:
+        read = partial(attachments.parts, owner=owner, keys=job.attachments)
+        files = await service.database.read(read)
+    _check(service, job, files)
+    hooks, notes = " ".join(service.config.hooks), msgspec.json.encode(asked.metadata)
+    run = runs.new_row(session_id, owner, job, hooks, notes)
+    return Submission(run, header, asked.workspace or "", service.config.max_queue)
+
+
+def _job(service: Service, caller: Caller, asked: "NewRun", owner: str, last_agent: str) -> Job:
+    hosting = service.hosting
+    kind: Kind = "graph" if asked.graph else "agent"
+    target = asked.graph or asked.agent or last_agent or hosting.default_agent()
+    if kind == "agent" and target == PLAIN_MODEL.name:
+        kind = "model"
+    elif kind == "agent":
+        target = find_profile(target, hosting.host.roots)[1].name
+    model, base_url = hosting.model_within(caller, asked.model)
+    isolated = service.workspaces.isolates(owner)
+    return Job(
+        kind=kind,
+        target=target,
+        prompt=asked.prompt,
+        literal=asked.literal,
+        attachments=tuple(asked.attachments),
+        model=model,
+        base_url=base_url,
+        thinking=asked.thinking,
+        policy=hosting.policy_within(asked.permission_mode, asked.deny, isolated),
+        budget=hosting.budget_within(Budget(**dict(asked.budget))),
+        plan=asked.plan,
+        output_schema=asked.output_schema,
+        after=asked.after,
+    )
+
+
+def _check(service: Service, job: Job, files: list[Part]) -> None:
+    """An instance that only serves the API may have no keys, and leaves the rest to a worker."""
+    hosting = service.hosting
+    entry = hosting.entry(job)
+    if service.works:
+        hosting.runtime.check(entry, job.prompt, **hosting.options(job, files))
+        return
+    shape_of(job.output_schema)
+    if not (job.prompt.strip() or files or job.kind == "graph"):
+        raise InputError("The prompt is empty.", "Say what the agent should do.")
+
+
+def _digest(data: bytes) -> str:
+    return sha256(data).hexdigest()

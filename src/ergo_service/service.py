@@ -1,0 +1,61 @@
+"""The parts of one process of the service, put together."""
+
+import asyncio
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager
+from typing import Any
+
+from .config import Config
+from .feeds import Feeds
+from .hosting import Hosting
+from .storage.database import Database
+from .storage.migrating import migrate
+from .storage.store import SqlStore
+from .watching import Watcher
+from .work.queue import LocalQueue, Queue
+from .work.worker import Worker
+from .work.workspaces import Workspaces
+
+
+class Service:
+    """`works` says that it advances runs itself."""
+
+    def __init__(self, config: Config, database: Database, *, works: bool) -> None:
+        self.config, self.database, self.works = config, database, works
+        self.store, self.workspaces = SqlStore(database), Workspaces(config)
+        self.hosting = Hosting(config, self.store, self.workspaces)
+        self.feeds, self.watcher = Feeds(database), Watcher(database)
+        self.worker = Worker(self.store, lambda: self.hosting, self.workspaces, self.feeds.publish)
+        self.queue: Queue = LocalQueue(
+            database, self.worker, config.concurrency, config.drain_seconds
+        )
+        self._tasks: set[asyncio.Task[Any]] = set()
+
+    def spawn(self, chore: Coroutine[Any, Any, None]) -> None:
+        """It is cancelled when the service closes."""
+        self._tasks.add(task := asyncio.create_task(chore))
+        task.add_done_callback(self._tasks.discard)
+
+    async def aclose(self) -> None:
+        await self.queue.drain()
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self.hosting.runtime.aclose()
+
+
+@asynccontextmanager
+async def open_service(config: Config, *, works: bool = True) -> AsyncIterator[Service]:
+    config.data.mkdir(0o700, parents=True, exist_ok=True)
+    database = Database(config.database or config.data / "ergo.db")
+    try:
+        await migrate(database)
+        service = Service(config, database, works=works)
+        try:
+            service.spawn(service.queue.serve())
+            service.spawn(service.worker.obey_orders())
+            yield service
+        finally:
+            await service.aclose()
+    finally:
+        await database.aclose()

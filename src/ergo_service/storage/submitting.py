@@ -1,0 +1,93 @@
+"""Accepting runs: once for each idempotency key, and only while the queue has room."""
+
+from collections import Counter
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, bindparam, func, insert, select
+
+from ergo_runtime.sessions.entries import Header
+
+from ..errors import Conflict, NotFound, Refusal, TooMany
+from ..records import WORKING, RunInfo
+from . import leases, logs, runs
+from .tables import runs as run_table
+from .tables import sessions
+
+_LOAD = (
+    select(run_table.c.owner, func.count())
+    .where(run_table.c.status.in_(WORKING))
+    .group_by(run_table.c.owner)
+)
+_KEYED = select(*runs.SHOWN).where(run_table.c.idempotency.in_(bindparam("keys", expanding=True)))
+
+
+class Submission(NamedTuple):
+    run: dict[str, Any]
+    new_session: Header | None
+    workspace: str
+    room: int
+    """How many runs may be queued or running."""
+
+
+class Accepted(NamedTuple):
+    run: RunInfo
+    is_new: bool
+
+
+def earlier(db: Connection, key: str, fingerprint: str) -> RunInfo | None:
+    row = db.execute(_KEYED, {"keys": [key]}).first()
+    if row and isinstance(found := _again(row._mapping, fingerprint), Refusal):
+        raise found
+    return runs.info_of(row._mapping) if row else None
+
+
+def submit(db: Connection, batch: list[Submission]) -> list[Accepted | Refusal]:
+    named = [one.run["session_id"] for one in batch if not one.new_session]
+    known = leases.lock(db, named) if named else {}
+    keys = [key for one in batch if (key := one.run["idempotency"])]
+    used: dict[str, Any] = {}
+    if keys:
+        used = {row.idempotency: row._mapping for row in db.execute(_KEYED, {"keys": keys})}
+    load = Counter[str](dict(db.execute(_LOAD).all()))
+    outcomes: list[Accepted | Refusal] = []
+    taken = []
+    for one in batch:
+        run = one.run
+        if first := used.get(run["idempotency"]):
+            outcomes.append(_again(first, run["fingerprint"]))
+        elif not (one.new_session or run["session_id"] in known):
+            outcomes.append(NotFound("session", run["session_id"]))
+        elif load.total() >= one.room:
+            cause = f"The queue is full: {load.total():,} runs are queued or running."
+            outcomes.append(TooMany(cause, "Try again shortly.", code="queue-full", retry_after=2))
+        else:
+            load[run["owner"]] += 1
+            used |= {run["idempotency"]: run} if run["idempotency"] else {}
+            taken.append(one)
+            outcomes.append(Accepted(runs.info_of(run), True))
+    if taken:
+        _insert(db, taken)
+    return outcomes
+
+
+def _again(first: Any, fingerprint: str) -> Accepted | Refusal:
+    if first["fingerprint"] == fingerprint:
+        return Accepted(runs.info_of(first), False)
+    cause = f"This idempotency key was used for another request, which made run {first['id']}."
+    return Conflict(cause, "Use a new key.", code="idempotency-conflict")
+
+
+def _insert(db: Connection, taken: list[Submission]) -> None:
+    db.execute(insert(run_table), [one.run for one in taken])
+    fresh = []
+    for run, header, workspace, _ in taken:
+        first = {"title": run["title"], "agent": run["agent"]}
+        if header:
+            queued = {"status": "queued", "due": run["created"]}
+            fresh.append(logs.session_row(header, run["owner"], workspace) | first | queued)
+        else:
+            untitled = leases.UPDATE_SESSION.where(sessions.c.title == "")
+            db.execute(untitled, {"key": run["session_id"], **first})
+            runs.schedule(db, run["session_id"], None)
+    if fresh:
+        db.execute(insert(sessions), fresh)

@@ -1,0 +1,1 @@
+"""Taking runs from the database and advancing them, on one machine or many."""
