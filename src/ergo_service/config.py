@@ -16,6 +16,16 @@ class Config:
     database: str = field(default="", repr=False)
     """A URL. By default, SQLite in `data`."""
     temporal: str = ""
+    """HOST:PORT. Without it, runs are advanced in the process that serves."""
+    temporal_namespace: str = "default"
+    temporal_task_queue: str = "ergo"
+    temporal_tls: bool = False
+    """Each of the next four implies it."""
+    temporal_ca: Path | None = None
+    temporal_cert: Path | None = None
+    temporal_key: Path | None = None
+    temporal_api_key: str = field(default="", repr=False)
+    """From ERGO_TEMPORAL_API_KEY."""
 
     settings: Settings = field(default_factory=Settings)
     agent: str | None = None

@@ -20,8 +20,10 @@ from .work.workspaces import Workspaces
 class Service:
     """`works` says that it advances runs itself."""
 
-    def __init__(self, config: Config, database: Database, *, works: bool) -> None:
-        self.config, self.database, self.works = config, database, works
+    def __init__(
+        self, config: Config, database: Database, *, works: bool, serves: bool = True
+    ) -> None:
+        self.config, self.database, self.works, self.serves = config, database, works, serves
         self.store, self.workspaces = SqlStore(database), Workspaces(config)
         self.hosting = Hosting(config, self.store, self.workspaces)
         self.feeds, self.watcher = Feeds(database), Watcher(database)
@@ -45,12 +47,15 @@ class Service:
 
 
 @asynccontextmanager
-async def open_service(config: Config, *, works: bool = True) -> AsyncIterator[Service]:
+async def open_service(
+    config: Config, *, works: bool = True, serves: bool = True
+) -> AsyncIterator[Service]:
+    """`serves` says that it takes requests, and `works` that it advances runs."""
     config.data.mkdir(0o700, parents=True, exist_ok=True)
     database = Database(config.database or config.data / "ergo.db")
     try:
         await migrate(database)
-        service = Service(config, database, works=works)
+        service = Service(config, database, works=works, serves=serves)
         try:
             service.spawn(service.queue.serve())
             service.spawn(service.worker.obey_orders())
