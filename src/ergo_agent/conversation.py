@@ -19,6 +19,7 @@ from ergo_runtime.permissions.gate import Gate
 from ergo_runtime.permissions.policy import Mode, stricter
 from ergo_runtime.permissions.workspace import Workspace
 from ergo_runtime.resources.commands import visible_skills
+from ergo_runtime.resources.root import Root
 from ergo_runtime.resources.team import find_profile
 from ergo_runtime.run import Run
 from ergo_runtime.runtime import Runtime
@@ -239,10 +240,14 @@ def own_prompts(talk: Conversation, *, untrusted: bool = False) -> dict[str, str
     """The user's templates and skills, and extensions' commands, which the runtime expands."""
     if talk.external:  # it gets a prompt as it is typed
         return {f"/{name}": text for name, text in talk.external_commands.items()}
-    roots = [root for root in talk.host.roots if root.trusted or untrusted]
+    return prompts_in([r for r in talk.host.roots if r.trusted or untrusted], talk.runtime)
+
+
+def prompts_in(roots: Sequence[Root], runtime: Runtime) -> dict[str, str]:
+    """Each one's description, by its `/name`."""
     templates = (item for root in reversed(roots) for item in root.templates.usable.values())
     found = {f"/{template.name}": template.description for template in templates}
-    if added := talk.runtime.extensions:
+    if added := runtime.extensions:
         found |= {
             c.name: getdoc(c.function) or f"From {c.extension}" for c in added.commands.values()
         }

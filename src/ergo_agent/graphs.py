@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -67,3 +68,12 @@ def read_graphs(root: Root) -> Graphs:
         except InputError as fault:
             found.faults.append(fault)
     return found
+
+
+def visible_graphs(roots: Sequence[Root]) -> list[tuple[Root, "Graph"]]:
+    """By name. Of two with one name, the earlier root's is visible."""
+    found: dict[str, tuple[Root, Graph] | None] = {}
+    for root in reversed(roots):  # no other stands in for a broken one
+        found.update((name_key(path.stem), None) for path in graph_paths(root.path))
+        found.update((key, (root, graph)) for key, graph in read_graphs(root).usable.items())
+    return [graph for key in sorted(found) if (graph := found[key])]

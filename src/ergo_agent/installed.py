@@ -34,6 +34,6 @@ def _pinned(
         return
     for name, pin in sorted(pins.items()):
         if (folder := stored_at(home, pin)).is_dir():
-            yield PinnedRoot(folder, pin, trusted=trusted)
+            yield PinnedRoot(folder, pin, trusted=trusted, package=name)
         else:
             notices.append(f"{lock} pins {name}, which is not on this machine. Run `{command}`.")

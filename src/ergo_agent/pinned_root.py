@@ -18,10 +18,10 @@ from .lock import Pin
 class PinnedRoot(Root):
     """The lock names each agent's file and settles its role, so one is read without the rest."""
 
-    def __init__(self, path: Path, pin: Pin, *, trusted: bool = True) -> None:
+    def __init__(self, path: Path, pin: Pin, *, trusted: bool = True, package: str = "") -> None:
         layout = Layout(tuple(pin.agents.values()), pin.skills, pin.templates, pin.entry)
         super().__init__(path, layout, trusted=trusted)
-        self._pin = pin
+        self.package, self.pin = package, pin
         self._names = {name.lower(): name for name in pin.agents}
         self._read: dict[str, Profile] = {}
 
@@ -42,7 +42,7 @@ class PinnedRoot(Root):
 
     @cached_property
     def skills(self) -> Shelf[Skill]:
-        shelf, name = super().skills, self._pin.folder_name
+        shelf, name = super().skills, self.pin.folder_name
         if name and (nameless := shelf.usable.pop(command_key(self.path.name), None)):
             shelf.usable[command_key(name)] = replace(nameless, name=name)
         return shelf
@@ -51,11 +51,11 @@ class PinnedRoot(Root):
         if key in self._read:
             return self._read[key]
         name = self._names[key]
-        profile = read_profile(self.path / self._pin.agents[name], self.real_path)
+        profile = read_profile(self.path / self.pin.agents[name], self.real_path)
         if profile.name.lower() != key:
             cause = f"The lock file calls this agent '{name}', but it is '{profile.name}'."
             raise InputError(cause, "Install its package again.", path=profile.path)
-        if caller := self._pin.callers.get(name):
+        if caller := self.pin.callers.get(name):
             notes = (*profile.source.notes, *caller.notes)
             source = replace(profile.source, notes=notes, barred_delegates=())
             profile = replace(profile, role=caller.role, delegates=caller.delegates, source=source)

@@ -18,6 +18,7 @@ from .equipment import Equipment, tools_by_name
 from .errors import InputError
 from .events import Decision, Proposal, Result
 from .messages import Text, UserMessage
+from .offering import missing_tools, offered_tools
 from .options import Options
 from .permissions.policy import Policy
 from .providers.catalog import Catalog
@@ -34,6 +35,7 @@ from .sessions.opening import answers_to, begin_run, open_journal, reopen_run
 from .sessions.store import MemoryStore, Store
 from .shapes import Shape, shape_of
 from .starting import Defaults, Entry, Place, StartOptions, first_message
+from .tools.contract import Tool
 from .tree import Approver
 
 if TYPE_CHECKING:
@@ -370,6 +372,12 @@ class Runtime:
     def check_rules(self, policy: Policy, *, near_misses_only: bool = False) -> None:
         """Raise for a rule that names none of this runtime's tools, and so would do nothing."""
         self._equipment.check_rules(policy, near_misses_only=near_misses_only)
+
+    def tools_of(self, profile: Profile) -> dict[str, Tool]:
+        """Those that it would get, less MCP servers'. Raises if it needs one that isn't here."""
+        if fault := missing_tools(profile, self._equipment.tools, self._equipment.source):
+            raise fault
+        return offered_tools(profile, self._equipment.tools)
 
     def _prepare(
         self, agent: Entry, prompt: str | None, shape: Shape | None, options: StartOptions

@@ -3,8 +3,8 @@
 import json
 import random
 
-from ergo_cli.exporting.importing import import_session
-from ergo_cli.exporting.pi_export import pi_lines
+from ergo_agent.exporting.importing import import_session
+from ergo_agent.exporting.pi_export import pi_lines
 
 from ..core.session_kit import WORDS
 

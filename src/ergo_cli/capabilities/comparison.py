@@ -6,13 +6,13 @@ from functools import cache
 
 import msgspec
 
+from ergo_agent.abilities import RUNS_MODEL, Ability, beyond, in_order, listed, model_of
 from ergo_agent.graphs import read_graphs
 from ergo_runtime.resources.layout import find_layout
 from ergo_runtime.resources.profile import MAY_DELEGATE_TO, Profile, name_key
 from ergo_runtime.resources.root import Root
 
 from ..checking.hidden import plain_line, revealed
-from .abilities import RUNS_MODEL, Ability, beyond, in_order, listed, model_of
 from .graph import Graph, Node, Reach, chain_text
 from .procedures import Procedure, graph_key, procedures, recast
 from .prompts import PromptChange, numbered, prompt_changes

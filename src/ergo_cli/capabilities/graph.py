@@ -7,6 +7,7 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
+from ergo_agent.abilities import Ability, abilities_of, in_order
 from ergo_runtime.errors import InputError
 from ergo_runtime.resources.profile import (
     DEFAULT_TOOLS,
@@ -17,8 +18,6 @@ from ergo_runtime.resources.profile import (
 )
 from ergo_runtime.resources.root import Root
 from ergo_runtime.resources.team import Resolver, find_profile
-
-from .abilities import Ability, abilities_of, in_order
 
 
 class Reach:

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from ergo_agent.abilities import Ability
 from ergo_agent.graphs import read_graphs
 from ergo_runtime.errors import InputError
 from ergo_runtime.resources.profile import Profile, name_key
 from ergo_runtime.resources.root import Root
 
-from .abilities import Ability
 from .graph import Graph, Node
 
 if TYPE_CHECKING:

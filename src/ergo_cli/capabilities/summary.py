@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from functools import cache
 
+from ergo_agent.abilities import RUNS_MODEL, WRITERS, Ability, beyond, in_order, listed, model_of
 from ergo_runtime.resources.profile import EVERY_AGENT, OWN_ROOT
 from ergo_runtime.resources.root import Root
 
 from ..checking.hidden import plain_line
-from .abilities import RUNS_MODEL, WRITERS, Ability, beyond, in_order, listed, model_of
 from .graph import Graph, Node, chain_text
 from .procedures import Procedure, procedures
 

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterable, Iterator, Set
 
+from ergo_agent.abilities import READERS, WRITERS
 from ergo_runtime.errors import InputError, did_you_mean
 from ergo_runtime.resources.grants import WHOLE
 from ergo_runtime.resources.profile import name_key
 from ergo_runtime.resources.root import Root
 
-from ..capabilities.abilities import READERS, WRITERS
 from ..capabilities.graph import Node, chain_text
 from .finding import Finding, Severity, of_fault
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence, Set
 from typing import TYPE_CHECKING
 
-from ergo_agent.graphs import graph_paths, is_graph_path, read_graphs
+from ergo_agent.graphs import graph_paths, is_graph_path, visible_graphs
 from ergo_agent.views.wording import one_line
 from ergo_runtime.errors import InputError
 from ergo_runtime.resources.profile import name_key
@@ -16,12 +16,7 @@ if TYPE_CHECKING:
 
 
 def graph_rows(roots: Sequence[Root], untrusted: Set[Root]) -> list[dict[str, object]]:
-    found: dict[str, dict[str, object] | None] = {}
-    for root in reversed(roots):  # no other stands in for a broken one
-        found.update((name_key(path.stem), None) for path in graph_paths(root.path))
-        graphs = read_graphs(root).usable
-        found.update((key, _facts(graph, root not in untrusted)) for key, graph in graphs.items())
-    return [row for key in sorted(found) if (row := found[key])]
+    return [_facts(graph, root not in untrusted) for root, graph in visible_graphs(roots)]
 
 
 def names_a_graph(name: str, roots: Sequence[Root]) -> bool:

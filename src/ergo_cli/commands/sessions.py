@@ -7,10 +7,10 @@ from typing import Annotated
 import typer
 
 from ergo_agent.branches import branches
+from ergo_agent.exporting.transcript import transcript
 from ergo_agent.session_index import summaries, summary_of
 from ergo_runtime.sessions.manage import check_entry
 
-from ..exporting.transcript import transcript
 from ..launching import saved_sessions
 from ..output import JsonOption, note, say, say_json
 from ..views import session_text

@@ -7,15 +7,15 @@ from typing import Annotated
 
 import typer
 
+from ergo_agent.exporting.heading import facts, title
+from ergo_agent.exporting.transcript import transcript
 from ergo_agent.session_index import summary_of
 from ergo_runtime.errors import InputError
 from ergo_runtime.sessions.manage import check_entry
 from ergo_runtime.sessions.store import Log
 
-from ..exporting.transcript import transcript
 from ..launching import saved_sessions
 from ..output import JsonOption, note, say, say_json
-from ..views import session_text
 from .sessions_options import AtOption, SessionArgument, open_log
 
 _FORMATS = {"markdown": "markdown", "md": "markdown", "html": "html", "htm": "html"}
@@ -71,15 +71,15 @@ def export_command(
 def _rendered(log: Log, form: str, at: int | None) -> Iterable[bytes]:
     summary = summary_of(log)  # raises for a damaged log
     if form in ("ergo", "pi"):
-        from ..exporting.pi_export import pi_lines
+        from ergo_agent.exporting.pi_export import pi_lines
 
         lines = saved_sessions().lines(log.header.id)
         return lines if form == "ergo" else pi_lines(log, lines)
-    from ..exporting.markdown import markdown
-    from ..exporting.page import page
+    from ergo_agent.exporting.markdown import markdown
+    from ergo_agent.exporting.page import page
 
     items, render = transcript(log, check_entry(log, at)), page if form == "html" else markdown
-    return [render(session_text.title(summary), session_text.facts(summary), items).encode()]
+    return [render(title(summary), facts(summary), items).encode()]
 
 
 def import_command(
@@ -91,7 +91,7 @@ def import_command(
 
     Only the conversation counts: no approval, model, server, policy or folder is taken from it.
     """
-    from ..exporting.importing import import_session
+    from ergo_agent.exporting.importing import import_session
 
     done = import_session(saved_sessions(), file, cwd)
     for warning in done.warnings:

@@ -4,29 +4,13 @@ import shutil
 from collections.abc import Iterator, Sequence
 
 from ergo_agent.branches import Branch
+from ergo_agent.exporting.heading import facts, title
+from ergo_agent.exporting.transcript import Item, body, file_label
 from ergo_agent.session_index import SessionSummary
 from ergo_agent.views.wording import one_line
 from ergo_runtime.text import excerpt
 
-from ..exporting.transcript import Item, body, file_label
-
 _LINES, _CHARACTERS, _DEEPEST = 6, 600, 12
-
-
-def title(summary: SessionSummary) -> str:
-    return one_line(summary.name or summary.prompt or f"Session {summary.id}", 100)
-
-
-def facts(summary: SessionSummary) -> dict[str, str]:
-    found = {
-        "Session": summary.id,
-        "Copied from": summary.parent or "",
-        "Agent": summary.agent,
-        "Folder": summary.cwd,
-        "Status": summary.status,
-        "Updated": f"{summary.updated.astimezone():%Y-%m-%d %H:%M %Z}",
-    }
-    return {name: one_line(value, 1000) for name, value in found.items() if value}
 
 
 def table(summaries: Sequence[SessionSummary], *, with_folders: bool) -> str:

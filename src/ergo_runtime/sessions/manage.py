@@ -47,7 +47,7 @@ async def snapshot(store: Store, session_id: str, *, name: str = "") -> str:
 
 async def rename(store: Store, session_id: str, name: str) -> None:
     """An empty name takes the name away."""
-    named = Named(_checked_name(name))
+    named = Named(checked_name(name))
     async with open_journal(store, session_id, lambda _: None, None) as journal:
         await journal.record(journal.session.main, named)
         await journal.sync()
@@ -79,7 +79,7 @@ def check_entry(log: Log, seq: int | None) -> int:
     return last if seq is None else seq
 
 
-def _checked_name(name: str) -> str:
+def checked_name(name: str) -> str:
     name = " ".join(name.split())
     if len(name) > MAX_NAME or printable(name) != name:
         fix = f"Use up to {MAX_NAME} characters, and no control characters."
@@ -93,7 +93,7 @@ async def _copy(store: Store, log: Log, branched: Branched, name: str) -> str:
     header.imported = min(source.imported, count)
     more: list[EntryBase] = [branched]
     if name or name_of(log.entries[:count]):  # the origin's name stays the origin's
-        more.append(Named(_checked_name(name), timestamp=header.timestamp))
+        more.append(Named(checked_name(name), timestamp=header.timestamp))
     parent = Session(log, count).main.head
     for seq, entry in enumerate(more, count + 1):
         entry.seq, entry.id, entry.parent_id = seq, f"{seq:08x}", parent

@@ -2,7 +2,6 @@
 
 import msgspec
 
-from ergo_agent.views import wording
 from ergo_runtime import events
 from ergo_runtime.messages import (
     AssistantMessage,
@@ -18,6 +17,8 @@ from ergo_runtime.messages import (
 from ergo_runtime.sessions import entries
 from ergo_runtime.sessions.session import Session, undo_note
 from ergo_runtime.sessions.store import Log
+
+from ..views import wording
 
 _MAX_DEPTH = 32
 

@@ -6,10 +6,10 @@ from html import escape
 
 from markdown_it import MarkdownIt
 
-from ergo_agent.views.wording import one_line
 from ergo_runtime.messages import File, Image
 from ergo_runtime.text import printable
 
+from ..views.wording import one_line
 from .transcript import Item, body, file_label
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; base-uri 'none'"
