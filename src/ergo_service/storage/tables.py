@@ -16,8 +16,9 @@ from sqlalchemy import (
     MetaData,
     String,
     Table,
+    Text,
 )
-from sqlalchemy.dialects.mysql import LONGBLOB
+from sqlalchemy.dialects.mysql import LONGBLOB, MEDIUMTEXT
 
 metadata = MetaData()
 
@@ -134,6 +135,36 @@ attachments = _table(
     _required("created", Double),
     _required("data", Bytes),
     Index("attachments_by_owner", "owner", "created"),
+)
+
+attached = _table(
+    "attached",
+    Column("attachment_id", Id, primary_key=True),
+    Column("run_id", Id, primary_key=True),
+    _required("session_id", Id),
+    Index("attached_by_session", "session_id"),
+)
+
+sayings = _table(
+    "sayings",
+    Column("session_id", Id, primary_key=True),
+    Column("seq", BigInteger, primary_key=True, autoincrement=False),
+    _required("words", Text().with_variant(MEDIUMTEXT(), "mysql")),  # folded for searching
+)
+
+proposals = _table(
+    "proposals",
+    _counter(),
+    _required("id", Name),
+    _required("session_id", Id),
+    _required("run_id", Id),
+    _required("owner", Id),
+    _required("body", Bytes),
+    Column("applier", Id),  # the run that was last queued to apply it
+    _required("created", Double),
+    Index("proposals_by_id", "id", unique=True),
+    Index("proposals_by_session", "session_id"),
+    Index("proposals_by_owner", "owner", "number"),
 )
 
 outbox = _table(
