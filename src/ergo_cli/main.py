@@ -45,6 +45,7 @@ COMMANDS = {
     "mcp": ("mcp", "Connect"),
     "acp": ("acp", "Connect"),
     "serve": ("serve", "Connect"),
+    "worker": ("serve", "Connect"),
 }
 
 

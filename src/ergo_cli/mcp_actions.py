@@ -1,18 +1,12 @@
 """What `ergo mcp` and the chat's /mcp both do. Each gives the sentences to show."""
 
 import shutil
-import subprocess
-import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 from ergo_agent.host import Host
 from ergo_agent.mcp_setup.editing import NewServer, add_server
-from ergo_runtime.tools.environment import child_environment
 
-_DESKTOP = (
-    *("BROWSER", "DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "DBUS_SESSION_BUS_ADDRESS"),
-    *("XDG_CURRENT_DESKTOP", "XDG_DATA_DIRS", "WSL_INTEROP", "VSCODE_IPC_HOOK_CLI"),
-)
+from .browser import open_browser
 
 
 def add(host: Host, new: NewServer, reread: Callable[[], Host]) -> tuple[str, list[str]]:
@@ -31,7 +25,7 @@ async def sign_in(host: Host, name: str, tell: Callable[[str], None], *, browser
     async def show(url: str) -> None:
         tell(f"To sign in to {name}, open {url}")
         if browser:
-            _open_browser(url, host.env)
+            open_browser(url, host.env)
 
     scopes = await login(name, config, show)
     return f"Signed in to {name}{', with ' if scopes else ''}{' '.join(scopes)}."
@@ -51,15 +45,3 @@ async def sign_out(host: Host, name: str) -> str:
     if revoked is None:
         return f"You were not signed in to {name}."
     return f"Signed out of {name}." + ("" if revoked else " Its tokens are deleted, not revoked.")
-
-
-def _open_browser(url: str, env: Mapping[str, str]) -> None:
-    """From a process of its own, so that the browser gets no keys and no terminal."""
-    subprocess.Popen(
-        [sys.executable, "-I", "-m", "webbrowser", "-t", url],
-        env=child_environment(env, _DESKTOP),
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-    )

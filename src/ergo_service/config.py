@@ -1,16 +1,21 @@
 """What the operator chose. No request can change any of it."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ergo_agent.settings import Settings
 
+SECRET_VARIABLE = re.compile(r"ERGO_(TOKEN$|DATABASE_URL$|TEMPORAL_API_KEY$|WEBHOOK)")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Config:
     env: Mapping[str, str] = field(repr=False)
     """For models and tools. The service's own secrets are not in it."""
+    secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """The variables that `SECRET_VARIABLE` matches."""
     data: Path
     """The folder for the default database, the default workspace root, and checkpoints."""
     database: str = field(default="", repr=False)
@@ -48,3 +53,4 @@ class Config:
     concurrency: int = 200
     """Runs that one worker advances at once."""
     drain_seconds: float = 20
+    keep_days: float | None = None

@@ -13,7 +13,7 @@ from ergo_runtime.errors import InputError
 from ergo_runtime.messages import Part
 from ergo_runtime.permissions.policy import Mode, Policy, stricter
 from ergo_runtime.providers.table import provider_of
-from ergo_runtime.resources.profile import Profile, is_name
+from ergo_runtime.resources.profile import Profile, is_name, name_key
 from ergo_runtime.sessions.store import Store
 from ergo_runtime.starting import Entry
 
@@ -35,6 +35,7 @@ class Hosting:
         layers = host.layers(config.settings)
         self.policy, self.budget = policy_of(layers), budget_of(layers)
         self.model, self.base_url = host.model(layers, config.agent)
+        self.chosen = host.chosen
         self.own_models = [name for name in (self.model, *fallbacks_of(layers)) if name]
         self.runtime = host.runtime(
             replace(config.settings, model=self.model, base_url=self.base_url),
@@ -47,6 +48,12 @@ class Hosting:
 
     def default_agent(self) -> str:
         return self._config.agent or self.host.entry_agent()
+
+    def agent_names(self) -> list[str]:
+        """It reads every root, so it may take a while."""
+        found = [p for root in reversed(self.host.roots) if root.trusted for p in root.profiles]
+        names = {name_key(profile.name): profile.name for profile in (*found, PLAIN_MODEL)}
+        return sorted(names.values())
 
     def entry(self, job: Job) -> Entry:
         if job.kind != "graph":
@@ -61,7 +68,7 @@ class Hosting:
         """For `Runtime.start`."""
         names = ("model", "base_url", "thinking", "policy", "budget", "plan", "literal")
         given = {name: getattr(job, name) for name in names}
-        return given | {"output": job.output_schema, "attachments": attachments}
+        return given | {"output": job.output_schema, "attachments": [*attachments, *job.parts]}
 
     def policy_within(self, mode: Mode | None, deny: Sequence[str], isolated: bool) -> Policy:
         ceiling = self.policy

@@ -31,6 +31,7 @@ class Service:
         self.queue: Queue = LocalQueue(
             database, self.worker, config.concurrency, config.drain_seconds
         )
+        self.draining = False
         self._tasks: set[asyncio.Task[Any]] = set()
 
     def spawn(self, chore: Coroutine[Any, Any, None]) -> None:
@@ -38,8 +39,14 @@ class Service:
         self._tasks.add(task := asyncio.create_task(chore))
         task.add_done_callback(self._tasks.discard)
 
+    async def drain(self) -> None:
+        """Readiness goes false, waits and streams end, and runs stop at their next step."""
+        if not self.draining:
+            self.draining = self.watcher.closing = True
+            await self.queue.drain()
+
     async def aclose(self) -> None:
-        await self.queue.drain()
+        await self.drain()
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)

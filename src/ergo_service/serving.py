@@ -1,17 +1,49 @@
-"""One process that serves the API until it is told to stop."""
+"""Taking requests, and the order in which a process stops."""
 
+import asyncio
 import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
-import uvicorn
+from ergo_agent.ending import Ending
+from ergo_agent.listening import Listener, WebServer
 
 from .api.app import build_app
-from .config import Config
-from .service import open_service
+from .service import Service
+
+_KEEP_ALIVE_SECONDS = 75
+"""Longer than a load balancer's 60, or it would send requests on connections that are closing."""
+_LAST_REPLY_SECONDS = 3
 
 
-async def serve(config: Config, listener: socket.socket) -> None:
-    async with open_service(config) as service:
-        settings = uvicorn.Config(
-            build_app(service), lifespan="off", access_log=False, timeout_graceful_shutdown=1
-        )
-        await uvicorn.Server(settings).serve([listener])
+class _Web(WebServer):
+    def __init__(self, service: Service) -> None:
+        app = build_app(service)
+        super().__init__(app, http="httptools", timeout_keep_alive=_KEEP_ALIVE_SECONDS)
+        self.accepting = asyncio.Event()
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        self.accepting.set()
+
+
+@asynccontextmanager
+async def serving(
+    service: Service, listener: Listener | None, ending: Ending
+) -> AsyncIterator[None]:
+    """Requests are answered until the runs have drained, so that probes see why it isn't ready."""
+    if listener is None:
+        yield
+        return
+    web = _Web(service)
+    task = asyncio.create_task(web.serve([listener.socket]))
+    task.add_done_callback(lambda _: (web.accepting.set(), ending.begin()))
+    try:
+        await web.accepting.wait()
+        yield
+    finally:
+        await service.drain()
+        web.should_exit = True
+        await asyncio.wait([task], timeout=_LAST_REPLY_SECONDS)
+        web.hang_up()  # on clients that neither read nor finish sending
+        await task

@@ -15,7 +15,7 @@ from mcp.server.stdio import stdio_server
 from ergo_runtime.concurrency import in_thread
 from ergo_runtime.errors import InputError
 
-from .ending import Ending
+from ..ending import Ending
 from .server import MAX_MESSAGE_BYTES
 
 _LINGER = 0.2

@@ -1,7 +1,6 @@
 import asyncio
 import inspect
 import os
-import re
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,7 +20,6 @@ if TYPE_CHECKING:
     from ergo_runtime.runtime import Runtime
 
 DEFAULT_PORT = 8765
-_SHORT_TOKEN = 16
 
 AgentsOption = Annotated[
     list[str] | None,
@@ -67,13 +65,14 @@ def serve_command(
 
     Example: `ergo mcp serve -a reviewer -a scout -m anthropic/MODEL`
     """
+    from .. import secrets
     from ..following import reserved_stdout
 
     if not http and (host or port is not None or allow_host):
         raise InputError("--host, --port and --allow-host are for HTTP.", "Add --http.")
-    token = os.environ.pop("ERGO_TOKEN", "").strip()  # so that no tool's child inherits it
-    if http and not re.fullmatch("[!-~]*", token):
-        raise InputError("ERGO_TOKEN can't be sent in a header.", "Use ASCII, with no spaces.")
+    token = secrets.take("ERGO_TOKEN")
+    if http:
+        secrets.check_token(token)
     address = _Address(host or "", DEFAULT_PORT if port is None else port, allow_host or [], token)
     # Before any of the project's Python runs: what it reads or prints must not be the protocol.
     source = os.dup(0)
@@ -90,7 +89,7 @@ def serve_command(
 async def _serve(
     flags: options.RunOptions, address: _Address | None, source: int, sink: int
 ) -> None:
-    from ergo_agent.mcp_server.ending import Ending
+    from ergo_agent.ending import Ending
 
     from ..following import stop_on_signals
 
@@ -113,17 +112,16 @@ async def _serve(
 
             note(f"Serving {names} on stdio, in {host.project.folder}")
             return await serve_stdio(server, source, sink, ending)
-        from ergo_agent.mcp_server.over_http import Listener, serve_http
+        from ergo_agent.listening import Listener
+        from ergo_agent.mcp_server.over_http import PATH, serve_http
 
         listener = Listener(address.host, address.port, address.names)
         token = address.token or os.urandom(24).hex()
         if not address.token:
             note(f"Token, shown only now (set ERGO_TOKEN to choose one): {token}")
-        elif len(token) < _SHORT_TOKEN:
-            note("warning: ERGO_TOKEN is short enough to guess. Unset it to have one made.")
-        if not listener.is_loopback:
-            note("warning: Other machines can connect, and nothing is encrypted. Use a TLS proxy.")
-        note(f"Serving {names} at {listener.url}")
+        for warning in listener.warnings(address.token):
+            note(f"warning: {warning}")
+        note(f"Serving {names} at {listener.url}{PATH}")
         return await serve_http(server, listener, token, ending)
 
 

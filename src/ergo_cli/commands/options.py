@@ -106,14 +106,14 @@ class RunOptions:
 
 
 def with_run_options(command: Callable[..., None]) -> Callable[..., None]:
-    """The command's first parameter gets a `RunOptions`, whose fields typer sees in its place."""
-    shared = inspect.signature(RunOptions).parameters
-    _, *own = inspect.signature(command).parameters.values()
+    """Typer sees the fields of the first parameter, a `RunOptions` or a subclass, in its place."""
+    first, *own = inspect.signature(command).parameters.values()
+    shared = inspect.signature(first.annotation).parameters
     parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*shared.values(), *own)]
 
     @wraps(command)
     def gather(**given: Any) -> None:
-        command(RunOptions(**{name: given.pop(name) for name in shared}), **given)
+        command(first.annotation(**{name: given.pop(name) for name in shared}), **given)
 
     gather.__annotations__ = {each.name: each.annotation for each in parameters}
     vars(gather)["__signature__"] = inspect.Signature(parameters)

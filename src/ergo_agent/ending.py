@@ -5,13 +5,12 @@ import os
 import threading
 from contextlib import suppress
 
-GRACE = 5.0
-"""Seconds for the runs to end, and to record that."""
-
 
 class Ending:
-    def __init__(self) -> None:
-        self._loop = asyncio.get_running_loop()
+    """`grace` is the seconds for the runs to end, and to record that."""
+
+    def __init__(self, grace: float = 5) -> None:
+        self._loop, self._grace = asyncio.get_running_loop(), grace
         self._asked = asyncio.Event()
         self._deadline: threading.Timer | None = None
 
@@ -24,7 +23,7 @@ class Ending:
     def start_clock(self) -> None:
         """In a thread, since a careless tool may block the loop, or not take no for an answer."""
         if self._deadline is None:
-            self._deadline = threading.Timer(GRACE, _give_up)
+            self._deadline = threading.Timer(self._grace, _give_up)
             self._deadline.daemon = True
             self._deadline.start()
 
