@@ -22,6 +22,7 @@ from ergo_runtime import Policy
 
 from ..core.kit import write_agent
 from ..core.model_server import whole
+from .docs_service import check_curl
 from .models import calls, says
 
 REPOSITORY = Path(__file__).parents[2]
@@ -78,6 +79,8 @@ def parse_line(line):
     for words in commands_in(line):
         if Path(words[0]).name == "ergo":
             parse(words[1:])
+        elif words[0] == "curl":
+            check_curl(words)
         elif words[:2] == ["python", "-m"] and words[2].startswith("examples."):
             import_module(words[2])
 

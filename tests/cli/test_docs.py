@@ -25,7 +25,7 @@ from ergo_runtime.resources.profile_file import read_profile
 from ergo_runtime.resources.skills import read_skill
 from ergo_runtime.testing import load_cases
 
-from . import docs_shell
+from . import docs_service, docs_shell
 from .docs_shell import REPOSITORY
 
 PAGES = [
@@ -49,7 +49,8 @@ def blocks_in(page, text):
 
 
 BLOCKS = [b for p in PAGES for b in blocks_in(str(p.relative_to(REPOSITORY)), p.read_text())]
-PYTHON = [block for block in BLOCKS if block.language == "python"]
+CLIENTS = [b for b in BLOCKS if b.language == "python" and docs_service.is_client(b)]
+PYTHON = [block for block in BLOCKS if block.language == "python" and block not in CLIENTS]
 SHELL = [block for block in BLOCKS if block.language in SHELLS]
 FILES = [block for block in BLOCKS if block.language not in ("python", "text", *SHELLS)]
 
@@ -80,6 +81,11 @@ def test_python_runs(ergo, page):
         ergo.cwd = app
     done = run_python(ergo, [block for block in PYTHON if block.page == page])
     assert (done.returncode, done.stderr) == (0, ""), done.stderr
+
+
+@each_of(CLIENTS)
+def test_a_client_of_the_service_is_whole(block):
+    docs_service.check_client(block)
 
 
 @each_of(SHELL)
@@ -156,6 +162,9 @@ READERS = {
 
 @each_of(FILES)
 def test_files_load(tmp_path, block):
+    if docs_service.is_message(block):
+        docs_service.check_message(block)
+        return
     assert block.language in READERS, "Give it a language that has a reader, or `text` for output."
     name, read = READERS[block.language]
     (tmp_path / name).write_text(block.text)
@@ -184,6 +193,19 @@ def test_a_wrong_or_unknown_file_is_noticed(tmp_path, fence):
 )
 def test_a_wrong_command_is_noticed(line):
     with pytest.raises(Exception, match=r"no command|No such option|[Mm]issing"):
+        docs_shell.parse_line(line)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "curl $URL/v1/rnus",
+        "curl -X PUT $URL/v1/runs",
+        """curl $URL/v1/runs --json '{"promt": 1}'""",
+    ],
+)
+def test_a_wrong_request_is_noticed(line):
+    with pytest.raises(Exception, match=r"no route|promt"):
         docs_shell.parse_line(line)
 
 
