@@ -64,9 +64,10 @@ def _validate(agent: Agent, call: ToolCall) -> tuple[Tool, dict[str, Any]]:
         sent = excerpt(call.malformed, 2000)
         raise ToolError(f"Nothing was run, as the arguments are not a JSON object: {sent}")
     arguments = tool.signature.parse(call.arguments)
-    if (name := tool.writes or tool.reads) and tool.name not in BUILTIN_NAMES:
+    if tool.name not in BUILTIN_NAMES:
         # A host's tool opens paths from the process's folder, which may not be the workspace.
-        arguments[name] = _absolute(arguments[name], agent.tree.workspace)
+        for name in filter(None, (tool.reads, tool.writes)):
+            arguments[name] = _absolute(arguments[name], agent.tree.workspace)
     return tool, arguments
 
 

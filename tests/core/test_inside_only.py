@@ -76,7 +76,7 @@ def test_no_path_leads_out_and_none_tells_what_exists(root, site, alice, hosted)
     denied += [call("write", path=path, content="x") for path in (*paths, skill)]
     denied += [call("copy", source=str(alice / "out/payroll"), target="x")]
     denied += [call("git_read", operation="log", paths=[".", "../bob"])]
-    others = [call("remote", line="ls"), call("copy", source="own", target="x")]
+    others = [call("remote", line="ls"), call("copy", source="../bob/payroll", target="x")]
     allowed = [call("read", path=path) for path in ("same", "../alice/own", skill)]
     write_agent(root, "agent", tools=f"{TOOLS}, copy, show, remote")
     script = [[*denied, *others, *allowed], "Done."]
@@ -95,6 +95,15 @@ def test_a_loop_of_links_hides_no_way_out_under_the_usual_policy(root, alice):
     write_agent(root, "agent", tools="read")
     played = play(root, [call("read", path="loop/../out/payroll"), "Done."], cwd=alice)
     assert [each.reason for each in played.result.approvals] == ["it reads outside the workspace"]
+
+
+def test_a_tool_that_writes_is_also_judged_by_what_it_reads(root, alice):
+    write_agent(root, "agent", tools="copy")
+    copies = [call("copy", source="own", target="a"), call("copy", source=".env", target="b")]
+    policy = Policy(allow=["copy"])
+    played = play(root, [copies, "Done."], cwd=alice, tools=[copy], policy=policy)
+    assert (alice / "a").read_text() == "mine"
+    assert [each.reason for each in played.result.approvals] == ["it reads a secret file"]
 
 
 def test_searches_obey_no_ignore_file_from_outside(root, site, alice, hosted):

@@ -72,6 +72,9 @@ class Gate:
         if not (paths := _paths_in(tool, arguments)):
             return judge(tool, None, is_own_output)
         verdicts = [judge(tool, path, is_own_output) for path in paths]
+        if tool.writes:  # what it reads as well is judged as any other read
+            sources = (path for path, writing in tool.paths_in(arguments) if not writing)
+            verdicts += [self._judge(builtin("read"), path, is_own_output) for path in sources]
         strictest = max(verdicts, key=lambda v: (_STRICTNESS.index(v.action), TIERS.index(v.tier)))
         return strictest._replace(target="\n".join(well_formed(v.target or "") for v in verdicts))
 
@@ -85,8 +88,6 @@ class Gate:
             is_output = not writing and is_own_output(workspace.spell(given))
             if not (is_output or workspace.reaches(given, writing=writing)):
                 return OUTSIDE
-            if tool.writes and not writing and not os.path.isabs(given):
-                return f"the tool would not open '{tool.reads}' in the workspace: give a full path"
         return ""
 
     def may_visit(self, tool: Tool, path: str) -> bool:
