@@ -1,18 +1,20 @@
 """From a caller's request to a queued run, within the server's ceiling."""
 
 import os
+from collections.abc import Sequence
 from functools import partial
 from hashlib import sha256
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 from sqlalchemy import Connection, select
 
 from ergo_runtime.budget import Budget
 from ergo_runtime.errors import InputError
-from ergo_runtime.messages import Part
+from ergo_runtime.messages import Message, Part
 from ergo_runtime.resources.team import find_profile
-from ergo_runtime.sessions.entries import FORMAT_VERSION, Header
+from ergo_runtime.sessions.entries import FORMAT_VERSION, Header, MessageAdded
 from ergo_runtime.shapes import shape_of
 
 from .callers import Caller
@@ -40,17 +42,29 @@ def visible_session(db: Connection, session_id: str, caller: Caller) -> Any:
     return row
 
 
-async def submit(service: Service, caller: Caller, asked: "NewRun", key: str = "") -> Accepted:
+class Carried(NamedTuple):
+    """What a request brings with it, in place of a session and uploads."""
+
+    past: Sequence[Message] = ()
+    parts: tuple[Part, ...] = ()
+
+
+_NOTHING = Carried()
+
+
+async def submit(
+    service: Service, caller: Caller, asked: "NewRun", key: str = "", carried: Carried = _NOTHING
+) -> Accepted:
     """`key` is the idempotency key. The run is durable once this returns."""
     database, keyed = service.database, {}
     if key:
-        request = msgspec.json.encode(asked.model_dump(), order="sorted")
+        request = msgspec.json.encode((asked.model_dump(), carried), order="sorted")
         keyed = {
             "idempotency": _digest(f"{caller.name} {key}".encode()),
             "fingerprint": _digest(request),
         }
     try:
-        submission = await _submission(service, caller, asked)
+        submission = await _submission(service, caller, asked, carried)
     except InputError:  # what was good when it was first sent may not be now
         if keyed and (
             first := await database.read(lambda db: submitting.earlier(db, *keyed.values()))
@@ -63,7 +77,9 @@ async def submit(service: Service, caller: Caller, asked: "NewRun", key: str = "
     return accepted
 
 
-async def _submission(service: Service, caller: Caller, asked: "NewRun") -> Submission:
+async def _submission(
+    service: Service, caller: Caller, asked: "NewRun", carried: Carried
+) -> Submission:
     owner, header, session, session_id = caller.name, None, None, asked.session_id or ""
     if session_id:
         session = await service.database.read(lambda db: visible_session(db, session_id, caller))
@@ -72,10 +88,14 @@ async def _submission(service: Service, caller: Caller, asked: "NewRun") -> Subm
             raise InputError("A session keeps its workspace.", "Leave `workspace` out.")
     else:
         header = new_header(service, owner, asked.workspace or "")
-        session_id = header.id
+        session_id, header.imported = header.id, len(carried.past)
     if asked.after is not None and asked.after > (last := session.seq if session else 0):
         raise InputError(f"The session has no entry {asked.after}.", f"Its last is {last}.")
-    job = _job(service, caller, asked, owner, session.agent if session else "")
+    target: tuple[Kind, str] | None = ("graph", asked.graph) if asked.graph else None
+    if session and not (target or asked.agent):
+        target = await service.database.read(lambda db: runs.last_target(db, session_id))
+    job = _job(service, caller, asked, owner, target)
+    job = replace(job, parts=carried.parts) if carried.parts else job
     files: list[Part] = []
     if job.attachments:
         read = partial(attachments.parts, owner=owner, keys=job.attachments)
@@ -83,13 +103,20 @@ async def _submission(service: Service, caller: Caller, asked: "NewRun") -> Subm
     _check(service, job, files)
     hooks, notes = " ".join(service.config.hooks), msgspec.json.encode(asked.metadata)
     run = runs.new_row(session_id, owner, job, hooks, notes)
-    return Submission(run, header, asked.workspace or "", service.config.max_queue)
+    past = [
+        MessageAdded(
+            message, seq=seq, id=f"{seq:08x}", parent_id=f"{seq - 1:08x}" if seq > 1 else None
+        )
+        for seq, message in enumerate(carried.past, 1)
+    ]
+    return Submission(run, header, asked.workspace or "", service.config.max_queue, past)
 
 
-def _job(service: Service, caller: Caller, asked: "NewRun", owner: str, last_agent: str) -> Job:
+def _job(
+    service: Service, caller: Caller, asked: "NewRun", owner: str, chosen: tuple[Kind, str] | None
+) -> Job:
     hosting = service.hosting
-    kind: Kind = "graph" if asked.graph else "agent"
-    target = asked.graph or asked.agent or last_agent or hosting.default_agent()
+    kind, target = chosen or ("agent", asked.agent or hosting.default_agent())
     if kind == "agent" and target == PLAIN_MODEL.name:
         kind = "model"
     elif kind == "agent":
@@ -121,7 +148,7 @@ def _check(service: Service, job: Job, files: list[Part]) -> None:
         hosting.runtime.check(entry, job.prompt, **hosting.options(job, files))
         return
     shape_of(job.output_schema)
-    if not (job.prompt.strip() or files or job.kind == "graph"):
+    if not (job.prompt.strip() or files or job.parts or job.kind == "graph"):
         raise InputError("The prompt is empty.", "Say what the agent should do.")
 
 

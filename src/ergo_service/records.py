@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from ergo_runtime.budget import Budget
 from ergo_runtime.events import Approval, Proposal, Result
-from ergo_runtime.messages import FrozenRecord, Usage
+from ergo_runtime.messages import FrozenRecord, Part, Usage
 from ergo_runtime.permissions.policy import Policy
 from ergo_runtime.providers.model import ThinkingLevel
 from ergo_runtime.spend import Spend
@@ -29,6 +29,8 @@ class Job(FrozenRecord, frozen=True, kw_only=True):
     prompt: str
     literal: bool = False
     attachments: tuple[str, ...] = ()
+    parts: tuple[Part, ...] = ()
+    """Files that came inside the request."""
     model: str | None = None
     base_url: str | None = None
     thinking: ThinkingLevel | None = None

@@ -7,7 +7,7 @@ from ergo_runtime import __version__
 from ergo_runtime.errors import ErgoError
 
 from ..service import Service
-from . import approvals, events, runs
+from . import approvals, events, openai, runs
 from .failures import failure
 from .guard import Guard
 from .replies import Json
@@ -16,6 +16,7 @@ ROUTERS = [
     runs.router,
     approvals.router,
     events.router,
+    openai.router,
 ]
 
 

@@ -16,6 +16,7 @@ MAX_PROMPT = 2_000_000
 Id = Annotated[str, Field(pattern=ID)]
 Name = Annotated[str, Field(min_length=1, max_length=128)]
 Prompt = Annotated[str, Field(max_length=MAX_PROMPT)]
+Metadata = Annotated[dict[Name, Annotated[str, Field(max_length=1000)]], Field(max_length=32)]
 WorkspaceName = Annotated[str, Field(pattern=f"^{NAME}$")]
 
 
@@ -64,7 +65,7 @@ class NewRun(Body):
     """The prompt is data: `/name` at its start is not a template or a skill."""
     output_schema: dict[str, Any] | None = None
     """A JSON Schema that the answer is held to."""
-    metadata: dict[Name, Annotated[str, Field(max_length=1000)]] = Field(default={}, max_length=32)
+    metadata: Metadata = {}
     """The caller's own notes, given back with the run and in webhooks."""
 
     @model_validator(mode="after")

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, Row, bindparam, insert, select, update
 
 from ergo_runtime.text import printable
 
-from ..records import ACTIVE, Ending, Job, RunInfo, RunStatus, moment
+from ..records import ACTIVE, Ending, Job, Kind, RunInfo, RunStatus, moment
 from . import logs, outbox
 from .database import touch
 from .leases import UPDATE_SESSION
@@ -43,6 +43,13 @@ def head(db: Connection, session_id: str) -> Any:
 def job_of(db: Connection, run_id: str) -> Job:
     body = db.scalars(select(runs.c.job).where(runs.c.id == run_id)).one()
     return msgspec.json.decode(body, type=Job)
+
+
+def last_target(db: Connection, session_id: str) -> tuple[Kind, str] | None:
+    """What the session's latest prompt went to."""
+    query = select(runs.c.id).where(runs.c.session_id == session_id).order_by(runs.c.number.desc())
+    jobs = (job_of(db, run_id) for run_id in db.scalars(query.limit(100)).all())
+    return next(((job.kind, job.target) for job in jobs if job.kind != "proposal"), None)
 
 
 def info_of(row: Any) -> RunInfo:
@@ -128,7 +135,8 @@ def take_up_mail(db: Connection, run: Row[Any]) -> None:
     job = job_of(db, run.id)
     if job.kind in ("agent", "model"):
         text = mail[0].message.text
-        job = replace(job, prompt=text, literal=True, attachments=(), plan=False, after=None)
+        job = replace(job, prompt=text, literal=True, attachments=(), parts=(), after=None)
+        job = replace(job, plan=False)
         if run.mode:
             job = replace(job, policy=replace(job.policy, mode=run.mode))
         db.execute(insert(runs), new_row(run.session_id, run.owner, job, run.hooks, run.notes))

@@ -1,11 +1,13 @@
 """Accepting runs: once for each idempotency key, and only while the queue has room."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, bindparam, func, insert, select
 
-from ergo_runtime.sessions.entries import Header
+from ergo_runtime.sessions.entries import EntryBase, Header
+from ergo_runtime.sessions.store import Log
 
 from ..errors import Conflict, NotFound, Refusal, TooMany
 from ..records import WORKING, RunInfo
@@ -27,6 +29,8 @@ class Submission(NamedTuple):
     workspace: str
     room: int
     """How many runs may be queued or running."""
+    past: Sequence[EntryBase] = ()
+    """What a new session begins with."""
 
 
 class Accepted(NamedTuple):
@@ -80,9 +84,12 @@ def _again(first: Any, fingerprint: str) -> Accepted | Refusal:
 def _insert(db: Connection, taken: list[Submission]) -> None:
     db.execute(insert(run_table), [one.run for one in taken])
     fresh = []
-    for run, header, workspace, _ in taken:
+    for one in taken:
+        run, header, workspace = one.run, one.new_session, one.workspace
         first = {"title": run["title"], "agent": run["agent"]}
-        if header:
+        if header and one.past:
+            logs.create(db, Log(header, list(one.past)), run["owner"], workspace)
+        if header and not one.past:
             queued = {"status": "queued", "due": run["created"]}
             fresh.append(logs.session_row(header, run["owner"], workspace) | first | queued)
         else:
