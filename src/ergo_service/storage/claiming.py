@@ -18,7 +18,7 @@ from .tables import runs as run_table
 from .tables import sessions
 
 _ACTIVE = (
-    select(run_table, sessions.c.header, sessions.c.mark)
+    select(run_table, sessions.c.header)
     .join(sessions, sessions.c.id == run_table.c.session_id)
     .where(run_table.c.id.in_(bindparam("keys", expanding=True)))
 )
@@ -35,7 +35,7 @@ class Claim(NamedTuple):
     header: Header
     session: Row[Any]
     run: Row[Any]
-    """As it was before this claim, and with its session's `mark`."""
+    """As it was before this claim."""
     decisions: dict[str, Decision]
 
 

@@ -45,7 +45,6 @@ sessions = _table(
     _required("owner", Id),
     _required("header", Bytes),
     _required("workspace", Line),  # as the caller named it; the header has the path
-    Column("mark", Name),  # what the workspace must show on another machine
     _required("name", Line),
     _required("title", Line),
     _required("agent", Name),
@@ -183,6 +182,20 @@ outbox = _table(
     Index("outbox_by_id", "id", unique=True),
     Index("outbox_by_run", "run_id", "hook", "number"),
     Index("outbox_due", "state", "due"),
+)
+
+workspaces = _table(
+    "workspaces",
+    Column("id", Id, primary_key=True),  # a digest of the path
+    _required("path", Bytes),
+    _required("mark", Name),  # what the folder must show, on whichever machine
+    _required("updated", Double),
+)
+
+deployment = _table(
+    "deployment",
+    Column("number", Integer, primary_key=True, autoincrement=False),  # 1: it has one row
+    _required("id", Id),
 )
 
 tokens = _table(
