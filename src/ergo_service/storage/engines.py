@@ -26,18 +26,28 @@ _CLOCKS = {
     "postgresql": "extract(epoch from clock_timestamp())",
 }
 _CONNECTING: dict[str, dict[str, Any]] = {
-    "sqlite": {"timeout": 10},
-    "mysql": {"connect_timeout": 3, "read_timeout": 60, "write_timeout": 60},
-    "postgresql": {"connect_timeout": 3, "tcp_user_timeout": 30_000, "keepalives_idle": 10},
+    "sqlite": {"timeout": 5},
+    "mysql": {"connect_timeout": 3, "read_timeout": 30, "write_timeout": 30},
+    "postgresql": {"connect_timeout": 3, "tcp_user_timeout": 15_000, "keepalives_idle": 10},
 }
+_READING = {"sqlite": [], "mysql": ["SET time_zone = '+00:00'"], "postgresql": []}
 _WRITING = {
     "sqlite": ["PRAGMA journal_mode = WAL", "PRAGMA synchronous = FULL"],
     "mysql": [
-        f"SET time_zone = '+00:00', innodb_lock_wait_timeout = 10, wait_timeout = {IDLE_SECONDS}"
+        f"SET time_zone = '+00:00', innodb_lock_wait_timeout = {IDLE_SECONDS + 1}",
+        f"SET wait_timeout = {IDLE_SECONDS}, net_read_timeout = {IDLE_SECONDS},"
+        f" net_write_timeout = {IDLE_SECONDS}",
     ],
     "postgresql": [
-        "SET lock_timeout = '10s'",
+        "SET application_name = 'ergo-writer'",
+        f"SET lock_timeout = '{IDLE_SECONDS + 1}s'",
         f"SET idle_in_transaction_session_timeout = '{IDLE_SECONDS}s'",
+        # No timeout covers a client that stops within a statement. So whoever has waited for its
+        # locks in vain, and comes back with a new connection, ends that transaction.
+        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
+        " WHERE application_name = 'ergo-writer' AND datname = current_database()"
+        " AND usename = current_user AND xact_start IS NOT NULL AND wait_event_type = 'Client'"
+        f" AND state_change < clock_timestamp() - interval '{IDLE_SECONDS}s'",
     ],
 }
 
@@ -65,29 +75,45 @@ def database_url(given: str | Path) -> URL:
         raise InputError("The database's URL can't be used.", fix) from None
     if url.database in (None, "", ":memory:"):
         raise InputError("The database's URL names no database.", fix)
+    if "@" in (url.host or ""):  # else an error would show a part of the password as the host
+        raise InputError("The database's URL has more than one @.", "Write @ in a password as %40.")
     return url
 
 
 def reading_engine(url: URL) -> Engine:
-    return _engine(url, isolation_level="AUTOCOMMIT", pool_size=READERS, pool_recycle=600)
+    options = {"isolation_level": "AUTOCOMMIT", "pool_size": READERS, "pool_recycle": 600}
+    return _engine(url, _READING[url.get_backend_name()], **options)
 
 
-def writing_engine(url: URL) -> Engine:
+def writing_engine(url: URL, *, migrating: bool = False) -> Engine:
+    """A migration may take its time."""
     kind = url.get_backend_name()
     level = "AUTOCOMMIT" if kind == "sqlite" else "READ COMMITTED"
-    engine = _engine(url, isolation_level=level, poolclass=NullPool)
-
-    @event.listens_for(engine, "connect")
-    def prepare(connection: Any, _: object) -> None:
-        for statement in _WRITING[kind]:
-            connection.cursor().execute(statement)
-        connection.commit()
-
+    untimed = migrating and kind != "sqlite"
+    statements = [] if untimed else _WRITING[kind]
+    waits = {"read_timeout": None} if untimed and kind == "mysql" else {}
+    engine = _engine(url, statements, waits, isolation_level=level, poolclass=NullPool)
     if kind == "sqlite":  # it has no row locks, so a writer takes the whole file at once
         event.listen(engine, "begin", lambda db: db.exec_driver_sql("BEGIN IMMEDIATE"))
     return engine
 
 
-def _engine(url: URL, **options: Any) -> Engine:
-    arguments = _CONNECTING[url.get_backend_name()]
-    return create_engine(url, connect_args=arguments, hide_parameters=True, **options)
+def _engine(
+    url: URL, statements: list[str], waits: dict[str, None] | None = None, **options: Any
+) -> Engine:
+    kind = url.get_backend_name()
+    arguments = {name: value for name, value in _CONNECTING[kind].items() if name not in url.query}
+    arguments |= waits or {}
+    engine = create_engine(url, connect_args=arguments, hide_parameters=True, **options)
+
+    @event.listens_for(engine, "connect")
+    def prepare(connection: Any, _: object) -> None:
+        for statement in statements:
+            connection.cursor().execute(statement)
+        connection.commit()
+
+    if kind == "mysql":
+        from .mysql import Connection
+
+        event.listen(engine, "do_connect", lambda _, __, ___, given: Connection(**given))
+    return engine

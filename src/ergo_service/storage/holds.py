@@ -26,6 +26,7 @@ class Hold:
     renewed: float
     """When its last renewal was sent, by the wall clock, which also counts a machine's sleep."""
     lost: bool = False
+    renewing: asyncio.Future[None] | None = None
     on_loss: Callable[[], None] = lambda: None
     journal: Journal | None = None
     writing: asyncio.Future[Any] | None = None
@@ -80,8 +81,9 @@ class Holds:
     def _beat(self, hold: Hold) -> None:
         if hold.lost or self._held.get(hold.lease.session_id) is not hold:
             return
-        if not 0 <= time.time() - hold.renewed < _RENEW_AFTER - 1:
-            self._renew(hold)
+        is_fresh = 0 <= time.time() - hold.renewed < _RENEW_AFTER - 1
+        if not is_fresh and (hold.renewing is None or hold.renewing.done()):
+            hold.renewing = self._renew(hold)
         asyncio.get_running_loop().call_later(_RENEW_AFTER, self._beat, hold)
 
     def _renew(self, hold: Hold) -> asyncio.Future[None]:

@@ -59,7 +59,8 @@ def copy(
         raise unknown_session(source)
     bodies = list(db.scalars(_ENTRIES.limit(count), {"key": source, "after": 0}))
     bodies += map(msgspec.json.encode, more)
-    kept = {"title": row.title, "agent": row.agent, "name": name_of(more), "seq": len(bodies)}
+    kept = {"title": row.title, "agent": row.agent, "name": name_of(more)[:255]}
+    kept |= {"seq": len(bodies)}
     db.execute(insert(sessions), session_row(header, row.owner, row.workspace) | kept)
     db.execute(_ADD_ENTRY, _rows(header.id, 0, bodies))
 

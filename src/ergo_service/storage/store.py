@@ -2,9 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import TypeVar
 
 import msgspec
+from sqlalchemy import Connection
 
 from ergo_runtime.sessions.entries import EntryBase, Header
 from ergo_runtime.sessions.journal import Journal
@@ -14,6 +18,9 @@ from . import leases, logs
 from .database import Database
 from .holds import Holds
 from .indexing import effects_of
+from .migrating import migrate
+
+R = TypeVar("R")
 
 
 class SqlStore:
@@ -44,7 +51,7 @@ class SqlStore:
                 return Log(hold.empty_log)
             if hold.writing and not hold.writing.done():  # its sender may have been cancelled
                 await asyncio.wait([hold.writing])
-        return await self.database.read(lambda db: logs.read(db, session_id))
+        return await self._read(session_id, logs.read)
 
     async def append(self, entries: Sequence[EntryBase], expected_seq: int, lease: Lease) -> None:
         hold, asked_at = self.holds[lease], time.time()
@@ -53,7 +60,8 @@ class SqlStore:
         effects = effects_of(hold.journal.session, entries[0]) if hold.journal else ()
         item = logs.Append(lease, expected_seq, list(map(msgspec.json.encode, entries)), effects)
         hold.empty_log = None
-        hold.writing = self.database.batch(logs.append, item, patient=True)
+        size = sum(map(len, item.bodies))
+        hold.writing = self.database.batch(logs.append, item, patient=True, size=size)
         hold.inbox_empty = not await asyncio.shield(hold.writing)
         hold.renewed = asked_at
         await self.holds.confirm(hold)
@@ -79,7 +87,7 @@ class SqlStore:
         if (hold := self.holds.of(session_id)) and hold.inbox_empty:
             hold.inbox_empty = False
             return ()
-        return await self.database.read(lambda db: logs.waiting(db, session_id))
+        return await self._read(session_id, logs.waiting)
 
     async def discard(self, session_id: str, posted_id: str) -> None:
         await self.database.write(lambda db: logs.discard(db, session_id, posted_id), patient=True)
@@ -88,3 +96,19 @@ class SqlStore:
         self, source: str, count: int, header: Header, more: Sequence[EntryBase]
     ) -> None:
         await self.database.write(lambda db: logs.copy(db, source, count, header, more))
+
+    async def _read(self, session_id: str, query: Callable[[Connection, str], R]) -> R:
+        """A run would fail for good on an error, so it sits out an outage."""
+        patient = self.holds.of(session_id) is not None
+        return await self.database.read(lambda db: query(db, session_id), patient)
+
+
+@asynccontextmanager
+async def open_store(url: str | Path) -> AsyncIterator[SqlStore]:
+    """From a database's URL, or a SQLite file's path. It makes or upgrades the tables."""
+    database = Database(url)
+    try:
+        await migrate(database)
+        yield SqlStore(database)
+    finally:
+        await database.aclose()
