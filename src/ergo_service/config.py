@@ -45,6 +45,12 @@ class Config:
     """Every caller works in the working folder, as the operator does."""
 
     token: str = field(default="", repr=False)
+    loopback: bool = True
+    """Only this machine can reach the listener."""
+    allow_hosts: tuple[str, ...] = ()
+    """Patterns for the names under which clients reach the server."""
+    rate_limit: int = 1000
+    """Requests a second, for each caller on each instance. 0 is no limit."""
     hooks: tuple[str, ...] = ()
     """The names of the webhooks that each new run reports to."""
 

@@ -28,12 +28,20 @@ class NotFound(Refusal):
         super().__init__(f"There is no {kind} '{key}'.", "Check the id.", code="not-found")
 
 
+class TooSlow(Refusal):
+    status = 408
+
+
 class Conflict(Refusal):
     status = 409
 
 
 class TooLarge(Refusal):
     status = 413
+
+
+class WrongType(Refusal):
+    status = 415
 
 
 class TooMany(Refusal):

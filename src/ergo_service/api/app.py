@@ -1,18 +1,26 @@
 """The routes, put together."""
 
-from fastapi import FastAPI, Request
+from functools import cache
+
+from fastapi import FastAPI
+from fastapi.exceptions import RequestValidationError
+from pydantic.alias_generators import to_camel
+from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
 from ergo_runtime import __version__
 from ergo_runtime.errors import ErgoError
 
+from ..keyring import Keyring
 from ..service import Service
-from . import approvals, events, openai, runs
-from .failures import failure
+from . import access, approvals, events, openai, runs
+from .description import describe
+from .failures import explain
 from .guard import Guard
 from .replies import Json
 
 ROUTERS = [
+    access.router,
     runs.router,
     approvals.router,
     events.router,
@@ -21,13 +29,23 @@ ROUTERS = [
 
 
 def build_app(service: Service) -> ASGIApp:
-    app = FastAPI(title="Ergo", version=__version__, docs_url=None, redoc_url=None)
+    app = FastAPI(
+        title="Ergo",
+        version=__version__,
+        openapi_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: to_camel(route.name),
+    )
     app.state.service = service
+    app.state.keyring = keyring = Keyring(service.database, service.config.token)
+    document = cache(lambda: describe(app))
+
+    @app.get("/openapi.json", include_in_schema=False)
+    async def openapi() -> Json:
+        return Json(document())
+
     for router in ROUTERS:
         app.include_router(router)
-
-    @app.exception_handler(ErgoError)
-    async def explain(_: Request, error: ErgoError) -> Json:
-        return failure(error)
-
-    return Guard(app, service)
+    for kind in (ErgoError, HTTPException, RequestValidationError, Exception):
+        app.add_exception_handler(kind, explain)
+    return Guard(app, service, keyring)

@@ -201,6 +201,7 @@ deployment = _table(
 tokens = _table(
     "tokens",
     Column("name", Id, primary_key=True),
+    _required("kind", Word),  # named, first (the operator's), browser or code
     _required("digest", Id),
     _required("caller", Id),
     _required("scopes", Id),
