@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 NEED_MICROMAMBA := command -v micromamba >/dev/null || { echo "This needs micromamba: see mamba.readthedocs.io"; exit 1; }
 CONDA_CREATE = micromamba create --quiet --yes --prefix "$(CURDIR)/$(@D)" --override-channels -c conda-forge
 PROGRAMS := $(CURDIR)/.cache/tools/bin:$(CURDIR)/.cache/servers/bin
-.PHONY: demo test test-all lint bench
+.PHONY: demo test test-all lint bench console
 
 demo: .venv/.ergo
 	@$(BIN)/ergo demo
@@ -26,6 +26,14 @@ lint: .venv/.dev
 
 bench: .venv/.dev .cache/tools/.ready .cache/servers/.ready
 	PATH="$(PROGRAMS):$$PATH" bash benchmarks/all.sh .cache/bench
+
+# Needs Node. What it builds is committed, so that installing Ergo doesn't.
+console: console/node_modules/.ready
+	cd console && npm run --silent build
+
+console/node_modules/.ready: console/package.json
+	cd console && npm install --ignore-scripts
+	touch $@
 
 .venv/.ergo: pyproject.toml constraints.txt
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Ergo needs Python 3.11 or later: make PYTHON=python3.11")'

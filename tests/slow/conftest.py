@@ -21,3 +21,12 @@ def mysql():
 def temporal():
     with Temporal() as server:
         yield server
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Not for the session: Playwright keeps an event loop running, which other tests would meet."""
+    from .browser_kit import chromium
+
+    with chromium() as running:
+        yield running

@@ -13,7 +13,7 @@ from ergo_runtime.errors import ErgoError
 
 from ..keyring import Keyring
 from ..service import Service
-from . import access, approvals, events, openai, runs
+from . import access, approvals, console, events, openai, runs
 from .description import describe
 from .failures import explain
 from .guard import Guard
@@ -25,6 +25,7 @@ ROUTERS = [
     approvals.router,
     events.router,
     openai.router,
+    console.router,
 ]
 
 

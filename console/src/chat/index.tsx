@@ -1,0 +1,1 @@
+export const Chat = (_: { id?: string }) => null;

@@ -1,0 +1,8 @@
+import "./ui/tokens.css";
+import "./ui/base.css";
+import "./ui/components.css";
+import "./shell/shell.css";
+import { render } from "preact";
+import { App } from "./shell/app";
+
+render(<App />, document.body.appendChild(document.createElement("div")));

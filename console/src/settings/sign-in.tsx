@@ -1,0 +1,1 @@
+export const SignIn = (_: { agent: string }) => null;

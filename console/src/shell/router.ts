@@ -1,0 +1,29 @@
+// Real addresses. A plain <a href="/..."> is all that a view needs for a link.
+
+import { signal } from "@preact/signals";
+import { useEffect } from "preact/hooks";
+
+export const path = signal(location.pathname);
+
+export function navigate(to: string, { replace = false } = {}): void {
+  if (to !== location.pathname) history[replace ? "replaceState" : "pushState"](null, "", to);
+  path.value = location.pathname;
+}
+
+export function useTitle(title: string): void {
+  useEffect(() => {
+    document.title = `${title} · Ergo`;
+  }, [title]);
+}
+
+addEventListener("popstate", () => {
+  path.value = location.pathname;
+});
+
+addEventListener("click", (event) => {
+  const link = (event.target as Element).closest?.("a");
+  if (event.defaultPrevented || event.metaKey || event.ctrlKey || event.shiftKey) return;
+  if (!link?.getAttribute("href")?.startsWith("/") || link.target) return;
+  event.preventDefault();
+  navigate(link.pathname + link.search + link.hash);
+});

@@ -1,0 +1,1 @@
+var l=e=>null;export{l as default};

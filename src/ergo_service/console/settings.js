@@ -1,0 +1,1 @@
+var e=t=>null;export{e as default};
