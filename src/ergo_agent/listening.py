@@ -20,7 +20,7 @@ _SHORT_TOKEN = 16
 class Listener:
     """`names` are the further ones that clients know it by, as through a proxy."""
 
-    def __init__(self, host: str, port: int, names: Sequence[str]) -> None:
+    def __init__(self, host: str, port: int, names: Sequence[str] = ()) -> None:
         if odd := next((name for name in names if not _HOST.fullmatch(name)), None):
             raise InputError(f"'{odd}' is not a host.", "Write NAME or NAME:PORT.")
         host = host.strip("[]") or _LOOPBACK[0]

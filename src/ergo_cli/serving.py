@@ -4,12 +4,12 @@ import asyncio
 import logging
 import os
 import resource
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from ergo_agent.ending import Ending
 from ergo_agent.listening import Listener
+from ergo_service import sign_in, tokens
 from ergo_service.config import Config
 from ergo_service.logs import start_logging
 from ergo_service.service import Service, open_service
@@ -27,18 +27,13 @@ log = logging.getLogger("ergo.service")
 
 
 def run_service(
-    config: Config,
-    host: str,
-    port: int | None,
-    names: Sequence[str],
-    *,
-    serves: bool,
-    opens: bool = False,
+    config: Config, host: str, port: int | None, *, serves: bool, opens: bool = False
 ) -> None:
     start_logging(config)
     _allow_many_files()
-    listener = None if port is None else Listener(host, port, names)
+    listener = None if port is None else Listener(host, port)
     if listener:
+        config = replace(config, loopback=listener.is_loopback)
         for warning in listener.warnings(config.token):
             log.warning("%s", warning)
     asyncio.run(_run(config, listener, serves, opens))
@@ -75,6 +70,12 @@ def _describe(service: Service) -> None:
 
 async def _let_in(service: Service, listener: Listener, opens: bool) -> None:
     """On stdout, so that neither the token nor the link is in the log."""
+    if not service.config.token and (token := await tokens.first_token(service.database)):
+        say(f"Token, shown only now (set ERGO_TOKEN to choose one): {token}")
+    if opens:
+        link = f"{listener.local_url}/#sign-in={await sign_in.new_code(service)}"
+        say(f"The console, signed in (this link works once): {link}")
+        open_browser(link, service.config.env)
 
 
 def _allow_many_files() -> None:

@@ -51,7 +51,8 @@ def start_logging(config: Config) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter(config, plain=sys.stderr.isatty()))
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
-    logging.getLogger("ergo").setLevel(logging.INFO)
+    for name in ("ergo", "ergo_service"):
+        logging.getLogger(name).setLevel(logging.INFO)
     logging.captureWarnings(True)
     # No format here shows them, and finding them is a good part of a line's cost.
     logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False

@@ -8,6 +8,8 @@ from typing import Any
 from .config import Config
 from .feeds import Feeds
 from .hosting import Hosting
+from .readiness import Readiness
+from .retention import keep_tidy
 from .storage.database import Database
 from .storage.migrating import migrate
 from .storage.store import SqlStore
@@ -31,7 +33,7 @@ class Service:
         self.queue: Queue = LocalQueue(
             database, self.worker, config.concurrency, config.drain_seconds
         )
-        self.draining = False
+        self.readiness, self.draining = Readiness(database, self.queue), False
         self._tasks: set[asyncio.Task[Any]] = set()
 
     def spawn(self, chore: Coroutine[Any, Any, None]) -> None:
@@ -66,6 +68,8 @@ async def open_service(
         try:
             service.spawn(service.queue.serve())
             service.spawn(service.worker.obey_orders())
+            if config.keep_days:
+                service.spawn(keep_tidy(database, config, config.keep_days))
             yield service
         finally:
             await service.aclose()

@@ -9,6 +9,7 @@ from ergo_agent.ending import Ending
 from ergo_agent.listening import Listener, WebServer
 
 from .api.app import build_app
+from .api.metering import Metered
 from .service import Service
 
 _KEEP_ALIVE_SECONDS = 75
@@ -18,7 +19,7 @@ _LAST_REPLY_SECONDS = 3
 
 class _Web(WebServer):
     def __init__(self, service: Service) -> None:
-        app = build_app(service)
+        app = Metered(build_app(service))
         super().__init__(app, http="httptools", timeout_keep_alive=_KEEP_ALIVE_SECONDS)
         self.accepting = asyncio.Event()
 

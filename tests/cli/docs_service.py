@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 from functools import cache
+from itertools import pairwise
 
 PAGES = re.compile(r"docs/(service.*|console.*|runbook|webhooks|workers)\.md")
 _CLIENT = re.compile(
@@ -43,7 +44,7 @@ def check_curl(words):
     """Its route exists, and its JSON body is one that the route takes."""
     import jsonschema
 
-    options = dict(zip(words, words[1:], strict=False))
+    options = dict(pairwise(words))
     body = next((options[name] for name in _DATA if name in options), None)
     method = options.get("-X", options.get("--request", "GET" if body is None else "POST"))
     paths = (_PATH.search(word) for word in words if word != body and ": " not in word)

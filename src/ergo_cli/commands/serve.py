@@ -72,6 +72,9 @@ class ServiceOptions(options.RunOptions):
     max_queue: Annotated[
         int, _option("Limits", "N", "Queued and running runs, past which a new one is 429.", min=1)
     ] = 10_000
+    rate_limit: Annotated[
+        int, _option("Limits", "N", "Requests a second for each caller. 0 is no limit.", min=0)
+    ] = 1000
     drain_seconds: Annotated[
         float, _option("Limits", "N", "How long a step may go on after SIGTERM.", min=0, max=86400)
     ] = 20
@@ -108,7 +111,7 @@ def serve_command(
     config = _config(flags)
     from ..serving import run_service
 
-    run_service(config, flags.host, port, flags.allow_host or [], serves=True, opens=opens)
+    run_service(config, flags.host, port, serves=True, opens=opens)
 
 
 @options.with_run_options
@@ -123,16 +126,24 @@ def worker_command(flags: ServiceOptions, port: PortOption = None) -> None:
         raise InputError("A worker takes its runs from Temporal.", fix)
     from ..serving import run_service
 
-    run_service(config, flags.host, port, flags.allow_host or [], serves=False)
+    run_service(config, flags.host, port, serves=False)
 
 
-def _config(flags: ServiceOptions) -> "Config":
+def default_data() -> Path:
+    return Home(os.environ).state / "service"
+
+
+def require_extra() -> None:
     if not all(map(find_spec, _EXTRA)):
         fix = (
             "In a clone, run `pipx install --force '.[service]'`;"
             " or install 'ergo-agent[service] @ git+URL'."
         )
         raise InputError("This needs the `service` extra.", fix)
+
+
+def _config(flags: ServiceOptions) -> "Config":
+    require_extra()
     if flags.keep_days is not None and not flags.keep_days > 0:
         raise InputError("--keep-days must be above 0.", "Leave it out to keep everything.")
     from ergo_service.config import SECRET_VARIABLE, Config
@@ -149,9 +160,10 @@ def _config(flags: ServiceOptions) -> "Config":
         "token": token,
         "database": flags.database or taken.get("ERGO_DATABASE_URL", ""),
         "temporal_api_key": taken.get("ERGO_TEMPORAL_API_KEY", ""),
-        "data": flags.data or Home(os.environ).state / "service",
+        "data": flags.data or default_data(),
         "cwd": flags.cwd or Path(),
         "settings": flags.settings,
+        "allow_hosts": tuple(flags.allow_host or ()),
         "allow_models": tuple(flags.allow_model or ()),
     }
     # The process moves to the working folder.

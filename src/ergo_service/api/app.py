@@ -13,7 +13,7 @@ from ergo_runtime.errors import ErgoError
 
 from ..keyring import Keyring
 from ..service import Service
-from . import access, approvals, console, events, openai, runs
+from . import access, approvals, console, events, health, openai, runs
 from .description import describe
 from .failures import explain
 from .guard import Guard
@@ -21,6 +21,7 @@ from .replies import Json
 
 ROUTERS = [
     access.router,
+    health.router,
     runs.router,
     approvals.router,
     events.router,
@@ -45,7 +46,7 @@ def build_app(service: Service) -> ASGIApp:
     async def openapi() -> Json:
         return Json(document())
 
-    for router in ROUTERS:
+    for router in ROUTERS if service.serves else [health.router]:
         app.include_router(router)
     for kind in (ErgoError, HTTPException, RequestValidationError, Exception):
         app.add_exception_handler(kind, explain)

@@ -13,6 +13,7 @@ from typing import Any
 from sqlalchemy import Connection, Engine
 from sqlalchemy.exc import SQLAlchemyError
 
+from .. import metrics
 from . import faults
 from .engines import IDLE_SECONDS
 
@@ -74,7 +75,7 @@ class Writer:
         except Exception as error:
             return self._put_off(group, error, unsure=False)
         touched = db.info["touched"] = set[str]()
-        committing = False
+        committing, began = False, time.perf_counter()
         try:
             with db.begin():
                 _apply(db, group)
@@ -96,6 +97,8 @@ class Writer:
             for write in group:
                 write.outcome = faults.refusal(error)
         else:
+            metrics.commit_size.observe(len(group))
+            metrics.commit_seconds.observe(time.perf_counter() - began)
             if self._trouble:
                 log.info("the database takes writes again")
                 self._trouble = ""

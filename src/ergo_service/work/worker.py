@@ -16,6 +16,7 @@ from ergo_runtime.events import Event
 from ergo_runtime.run import Run
 from ergo_runtime.sessions.manage import switch
 
+from .. import metrics
 from ..errors import Unavailable
 from ..hosting import Hosting
 from ..records import Ending, Job, RunStatus
@@ -127,6 +128,7 @@ class Worker:
         try:
             async for event in run:
                 self._publish(row.session_id, event)
+                metrics.count_spending(event)
         finally:
             if self.running.get(row.id, (None,))[0] is run:
                 del self.running[row.id]
@@ -137,10 +139,12 @@ class Worker:
             soon = datetime.now(UTC) + timedelta(seconds=row.claims)
             await self._give_up(claim, "throttled", Ending(error=result.error, retry_at=soon))
             return "interrupted"
+        metrics.run_outcomes.labels("throttled" if result.retry_at else result.status).inc()
         return result.status
 
     async def _give_up(self, claim: Claim, status: RunStatus, ending: Ending) -> None:
         await self._database.write(lambda db: claiming.give_up(db, claim, status, ending), True)
+        metrics.run_outcomes.labels(status).inc()
 
     def notice_orders(self) -> None:
         """Look now, rather than at the next interval."""

@@ -1,0 +1,95 @@
+"""Deleting what has been idle for `--keep-days`. Any number of instances may do it at once."""
+
+import asyncio
+import logging
+import time
+from functools import partial
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Table, delete, exists, or_, select
+
+from ergo_runtime.checkpoints import Checkpoints
+from ergo_runtime.errors import ErgoError
+
+from .config import Config
+from .records import ACTIVE
+from .storage import leases, logs
+from .storage.database import Database, touch
+from .storage.engines import Clock
+from .storage.tables import attached, attachments, outbox, runs, sessions
+
+_DAY, _HOUR = 86_400, 3600
+_BATCH = 20
+"""Small, since runs' appends wait behind each transaction."""
+
+log = logging.getLogger("ergo.retention")
+
+
+async def keep_tidy(database: Database, config: Config, days: float) -> None:
+    """Never returns."""
+    checkpoints = Checkpoints(config.data / "checkpoints")
+    while True:
+        try:
+            deleted = await _sweep(database, checkpoints, time.time() - days * _DAY)
+        except ErgoError as error:
+            log.warning("Retention has stopped until its next round: %s", error)
+        else:
+            if any(deleted.values()):
+                log.info("Deleted what was past retention", extra=deleted)
+        await asyncio.sleep(max(1, min(_HOUR, days * _DAY)))
+
+
+async def _sweep(database: Database, checkpoints: Checkpoints, cutoff: float) -> dict[str, int]:
+    unused = ~exists().where(attached.c.attachment_id == attachments.c.id)
+    sent = (outbox.c.state == "delivered") & (outbox.c.due < cutoff)
+    return {
+        "sessions": await _delete_sessions(database, checkpoints, cutoff),
+        "attachments": await _delete(
+            database, attachments, (attachments.c.created < cutoff) & unused
+        ),
+        "webhooks": await _delete(database, outbox, sent),
+    }
+
+
+def _idle(cutoff: float) -> ColumnElement[bool]:
+    alive = or_(runs.c.status.in_(ACTIVE), runs.c.updated >= cutoff)
+    return (
+        (sessions.c.updated < cutoff)
+        & or_(sessions.c.lease_until.is_(None), sessions.c.lease_until < Clock())
+        & ~exists().where(runs.c.session_id == sessions.c.id, alive)
+    )
+
+
+async def _delete_sessions(database: Database, checkpoints: Checkpoints, cutoff: float) -> int:
+    query, count = select(sessions.c.id).where(_idle(cutoff)).limit(_BATCH), 0
+    while keys := await database.read(lambda db: db.scalars(query).all()):
+        for key in keys:
+            if not await database.write(partial(_delete_session, key=key, cutoff=cutoff)):
+                continue
+            count += 1
+            try:
+                await asyncio.to_thread(checkpoints.forget, key)
+            except (ErgoError, OSError) as error:
+                log.warning("Checkpoints were left: %s", error, extra={"session_id": key})
+    return count
+
+
+def _delete_session(db: Connection, key: str, cutoff: float) -> bool:
+    """It looks again under the lock: a run may have come since, or another instance been first."""
+    leases.lock(db, [key])
+    if not db.scalar(select(sessions.c.id).where(sessions.c.id == key, _idle(cutoff))):
+        return False
+    logs.remove(db, key)
+    touch(db, key)
+    return True
+
+
+async def _delete(database: Database, table: Table, old: ColumnElement[Any]) -> int:
+    query, count = select(table.c.id).where(old).limit(_BATCH), 0
+    while keys := await database.read(lambda db: db.scalars(query).all()):
+        count += await database.write(partial(_delete_rows, table, table.c.id.in_(keys) & old))
+    return count
+
+
+def _delete_rows(table: Table, which: ColumnElement[Any], db: Connection) -> int:
+    return db.execute(delete(table).where(which)).rowcount
