@@ -7,6 +7,8 @@ from pathlib import Path
 
 from ergo_agent.settings import Settings
 
+from .webhooks.endpoints import Webhook
+
 SECRET_VARIABLE = re.compile(r"ERGO_(TOKEN$|DATABASE_URL$|TEMPORAL_API_KEY$|WEBHOOK)")
 
 
@@ -51,8 +53,8 @@ class Config:
     """Patterns for the names under which clients reach the server."""
     rate_limit: int = 1000
     """Requests a second, for each caller on each instance. 0 is no limit."""
-    hooks: tuple[str, ...] = ()
-    """The names of the webhooks that each new run reports to."""
+    webhooks: tuple[Webhook, ...] = ()
+    webhook_attempts: int = 40
 
     max_queue: int = 10_000
     """Runs that are queued or running, over all instances."""
@@ -60,3 +62,8 @@ class Config:
     """Runs that one worker advances at once."""
     drain_seconds: float = 20
     keep_days: float | None = None
+
+    @property
+    def hooks(self) -> tuple[str, ...]:
+        """The names of the webhooks, which each new run records."""
+        return tuple(hook.name for hook in self.webhooks)

@@ -70,6 +70,10 @@ async def open_service(
             service.spawn(service.worker.obey_orders())
             if config.keep_days:
                 service.spawn(keep_tidy(database, config, config.keep_days))
+            for hook in config.webhooks:
+                from .webhooks.courier import Courier
+
+                service.spawn(Courier(database, hook, config.webhook_attempts).serve())
             yield service
         finally:
             await service.aclose()

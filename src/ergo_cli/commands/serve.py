@@ -79,6 +79,14 @@ class ServiceOptions(options.RunOptions):
         float, _option("Limits", "N", "How long a step may go on after SIGTERM.", min=0, max=86400)
     ] = 20
 
+    webhook: Annotated[
+        list[str] | None,
+        _option("Webhooks", "NAME=URL", "Report runs there. Or set ERGO_WEBHOOKS."),
+    ] = None
+    webhook_attempts: Annotated[
+        int, _option("Webhooks", "N", "Failures that make a message a dead letter.", min=1)
+    ] = 40
+
     temporal: Annotated[str, _temporal("--temporal", "HOST:PORT", "Queue runs there.")] = ""
     temporal_namespace: Annotated[
         str, _temporal("--temporal-namespace", "NAME", "Temporal's namespace.")
@@ -147,6 +155,7 @@ def _config(flags: ServiceOptions) -> "Config":
     if flags.keep_days is not None and not flags.keep_days > 0:
         raise InputError("--keep-days must be above 0.", "Leave it out to keep everything.")
     from ergo_service.config import SECRET_VARIABLE, Config
+    from ergo_service.webhooks.endpoints import read_webhooks
 
     from .. import secrets
 
@@ -157,6 +166,7 @@ def _config(flags: ServiceOptions) -> "Config":
     given |= {
         "env": dict(os.environ),
         "secrets": taken,
+        "webhooks": read_webhooks(flags.webhook or (), taken, os.environ),
         "token": token,
         "database": flags.database or taken.get("ERGO_DATABASE_URL", ""),
         "temporal_api_key": taken.get("ERGO_TEMPORAL_API_KEY", ""),

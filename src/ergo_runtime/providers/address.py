@@ -50,7 +50,7 @@ def parse_address(
 
     `root` goes between them, unless the base URL names a version.
     """
-    parts = _split(base_url.strip())
+    parts = split_url(base_url.strip())
     if parts is None or parts.fragment:
         raise InputError(
             f"{source} is not an http or https URL with a valid host and port.",
@@ -80,7 +80,7 @@ def proxy_for(address: Address, env: Mapping[str, str]) -> str | None:
     if not proxy or address.loopback or _exempt(address, env):
         return None
     proxy = proxy if "://" in proxy else f"http://{proxy}"
-    if _split(proxy) is None:
+    if split_url(proxy) is None:
         raise InputError(
             f"{name} is not an http or https URL with a valid host and port.",
             f"Correct it, or add {address.host} to NO_PROXY.",
@@ -101,7 +101,7 @@ def _ends_in(base: str, path: str, size: int) -> bool:
     return base.endswith(path[:size]) and path[size : size + 1] in ("", "/")
 
 
-def _split(url: str) -> SplitResult | None:
+def split_url(url: str) -> SplitResult | None:
     try:
         parts = urlsplit(url)
         host, port = (parts.hostname or "").encode("idna").decode(), parts.port

@@ -82,7 +82,7 @@ def http_failure(
     if 300 <= status < 400:
         message = f"a redirect to {headers.get('Location', 'nowhere').partition('?')[0]}"
     lead = f"{endpoint.address} answered HTTP {status}"
-    wait = _retry_after(headers)
+    wait = retry_after_in(headers)
     wait = _retry_delay(error) if wait is None else wait
     return _classified(endpoint, lead, status, message, codes, wait)
 
@@ -184,7 +184,7 @@ def _retry_delay(error: object) -> float | None:
     return float(found[1]) if found else None
 
 
-def _retry_after(headers: Mapping[str, str]) -> float | None:
+def retry_after_in(headers: Mapping[str, str]) -> float | None:
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
         try:
             seconds = float(headers.get(name, "")) * unit

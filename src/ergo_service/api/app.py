@@ -13,7 +13,7 @@ from ergo_runtime.errors import ErgoError
 
 from ..keyring import Keyring
 from ..service import Service
-from . import access, approvals, console, events, health, openai, runs
+from . import access, approvals, console, events, health, openai, runs, webhooks
 from .description import describe
 from .failures import explain
 from .guard import Guard
@@ -25,6 +25,7 @@ ROUTERS = [
     runs.router,
     approvals.router,
     events.router,
+    webhooks.router,
     openai.router,
     console.router,
 ]

@@ -81,8 +81,8 @@ def database_url(given: str | Path) -> URL:
 
 
 def reading_engine(url: URL) -> Engine:
-    options = {"isolation_level": "AUTOCOMMIT", "pool_size": READERS, "pool_recycle": 600}
-    return _engine(url, _READING[url.get_backend_name()], **options)
+    first = _READING[url.get_backend_name()]
+    return _engine(url, first, isolation_level="AUTOCOMMIT", pool_size=READERS, pool_recycle=600)
 
 
 def writing_engine(url: URL, *, migrating: bool = False) -> Engine:

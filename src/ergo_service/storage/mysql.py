@@ -30,7 +30,7 @@ class Connection(Base):
     def query(self, sql: Any, unbuffered: bool = False) -> int:
         if len(sql) >= self._room - 1:  # the server would hang up, which looks like an outage
             raise StoreError(
-                f"A write of {len(sql):,} bytes is too large for MySQL, which takes {self._room:,}.",
+                f"A write of {len(sql):,} bytes is over MySQL's limit of {self._room:,}.",
                 "Send less at once, or raise max_allowed_packet.",
                 code="too-large",
             )

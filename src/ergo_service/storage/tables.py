@@ -172,16 +172,18 @@ outbox = _table(
     _required("id", Id),
     _required("hook", Id),
     _required("run_id", Id),
+    _required("session_id", Id),
     _required("kind", Id),
     _required("body", Bytes),
-    _required("state", Word),
+    _required("state", Word),  # pending, waiting or dead: a delivered one is deleted
     _required("attempts", Integer),
     _required("due", Double),
     Column("error", Line),
     _required("created", Double),
     Index("outbox_by_id", "id", unique=True),
     Index("outbox_by_run", "run_id", "hook", "number"),
-    Index("outbox_due", "state", "due"),
+    Index("outbox_due", "hook", "state", "due"),
+    Index("outbox_by_state", "state", "number"),
 )
 
 workspaces = _table(

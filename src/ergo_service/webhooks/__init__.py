@@ -1,0 +1,1 @@
+"""Telling the operator's own systems what becomes of runs."""
