@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 
+from ergo_agent.abilities import listed
 from ergo_agent.graphs import is_graph_path, read_graphs
 from ergo_agent.host import Host
 from ergo_agent.lock import Pin
@@ -18,7 +19,6 @@ from ergo_runtime.resources.root import GRAPHS, Root
 from ergo_runtime.tools.builtin import BUILTIN_NAMES
 
 from ..capabilities import Comparison, compare, describe
-from ..capabilities.abilities import listed
 from ..checking.finding import Severity
 from ..checking.findings import Finding, check_root
 from ..checking.hidden import plain_line
