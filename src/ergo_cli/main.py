@@ -45,6 +45,7 @@ COMMANDS = {
     "mcp": ("mcp", "Connect"),
     "acp": ("acp", "Connect"),
     "serve": ("serve", "Connect"),
+    "tokens": ("tokens", "Connect"),
     "worker": ("serve", "Connect"),
 }
 

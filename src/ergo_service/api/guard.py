@@ -48,18 +48,19 @@ def is_public(method: str, path: str) -> bool:
 
 
 class _Reply:
-    __slots__ = ("_send", "ended", "started")
+    __slots__ = ("_send", "is_open_stream", "started")
 
     def __init__(self, send: Send) -> None:
-        self._send, self.started, self.ended = send, False, False
+        self._send, self.started, self.is_open_stream = send, False, False
 
     async def __call__(self, message: Message) -> None:
         if message["type"] == "http.response.start":
             self.started, own = True, message.get("headers", ())
-            names = {name for name, _ in own}
+            names = dict(own)
+            self.is_open_stream = names.get(b"content-type", b"").startswith(b"text/event-stream")
             message["headers"] = [*own, *(one for one in _HEADERS.items() if one[0] not in names)]
-        else:
-            self.ended = not message.get("more_body")
+        elif not message.get("more_body"):
+            self.is_open_stream = False
         await self._send(message)
 
 
@@ -81,11 +82,12 @@ class Guard:
         except ClientDisconnect:
             return
         except Exception as error:
-            if not isinstance(error, ErgoError):
+            wrapped = reply.started and isinstance(error.__cause__, ErgoError)  # by Starlette
+            if not (wrapped or isinstance(error, ErgoError)):
                 _log.exception("%s %r failed.", scope["method"], scope["path"])
             if not reply.started:
                 await failure(error, scope)(scope, receive, reply)
-            elif not reply.ended:  # a stream, whose reader reconnects and learns why
+            elif reply.is_open_stream:  # its reader reconnects, and learns why
                 await reply({"type": "http.response.body"})
 
     async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:

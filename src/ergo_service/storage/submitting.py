@@ -64,6 +64,9 @@ def submit(db: Connection, batch: list[Submission]) -> list[Accepted | Refusal]:
         elif load.total() >= one.room:
             cause = f"The queue is full: {load.total():,} runs are queued or running."
             outcomes.append(TooMany(cause, "Try again shortly.", code="queue-full", retry_after=2))
+        elif _is_greedy(load[run["owner"]], load.total(), one.room):
+            cause = f"The queue is nearly full, and {load[run['owner']]:,} of its runs are yours."
+            outcomes.append(TooMany(cause, "Try again shortly.", code="queue-full", retry_after=2))
         else:
             load[run["owner"]] += 1
             used |= {run["idempotency"]: run} if run["idempotency"] else {}
@@ -72,6 +75,11 @@ def submit(db: Connection, batch: list[Submission]) -> list[Accepted | Refusal]:
     if taken:
         _insert(db, taken)
     return outcomes
+
+
+def _is_greedy(own: int, total: int, room: int) -> bool:
+    """The last tenth of the queue is kept for callers who have under a hundredth of it."""
+    return total >= room - room // 10 and own >= max(1, room // 100)
 
 
 def _again(first: Any, fingerprint: str) -> Accepted | Refusal:
