@@ -48,5 +48,9 @@ class TooMany(Refusal):
     status = 429
 
 
+class ModelFailed(Refusal):
+    status = 502
+
+
 class Unavailable(StoreError):
     """The database can't be reached just now."""

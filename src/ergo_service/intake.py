@@ -98,7 +98,7 @@ async def _submission(
     job = replace(job, parts=carried.parts) if carried.parts else job
     files: list[Part] = []
     if job.attachments:
-        read = partial(attachments.parts, owner=owner, keys=job.attachments)
+        read = partial(attachments.stand_ins, owner=owner, keys=job.attachments)
         files = await service.database.read(read)
     _check(service, job, files)
     hooks, notes = " ".join(service.config.hooks), msgspec.json.encode(asked.metadata)
@@ -109,7 +109,9 @@ async def _submission(
         )
         for seq, message in enumerate(carried.past, 1)
     ]
-    return Submission(run, header, asked.workspace or "", service.config.max_queue, past)
+    return Submission(
+        run, header, asked.workspace or "", service.config.max_queue, past, job.attachments
+    )
 
 
 def _job(

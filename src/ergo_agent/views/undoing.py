@@ -6,7 +6,7 @@ from ergo_runtime.text import excerpt
 from ergo_runtime.tools.listing import one_line
 
 _LISTED = 40
-_REASONS: dict[Reason, str] = {
+REASONS: dict[Reason, str] = {
     "edited": "it has also been changed by someone else",
     "cut_off": "a call was cut off, so this may be its change or yours",
     "not_empty": "it holds files that stay",
@@ -21,7 +21,7 @@ def report_lines(report: UndoReport) -> list[str]:
     verbs = ("would restore", "would remove", "would leave")
     restored, removed, left = verbs if report.dry_run else ("restored", "removed", "left")
     lines = [*_listed(restored, report.restored), *_listed(removed, report.removed)]
-    lines += [f"{left} {one_line(path.path)}: {_REASONS[path.reason]}" for path in report.left]
+    lines += [f"{left} {one_line(path.path)}: {REASONS[path.reason]}" for path in report.left]
     if report.workspace is None:
         place = f"session {report.session_id}" if report.session_id else "this folder"
         lines.append(f"Nothing to undo in {place}.")

@@ -13,7 +13,22 @@ from ergo_runtime.errors import ErgoError
 
 from ..keyring import Keyring
 from ..service import Service
-from . import access, approvals, console, events, health, openai, runs, webhooks
+from . import (
+    access,
+    agents,
+    approvals,
+    attachments,
+    choices,
+    console,
+    events,
+    health,
+    openai,
+    proposals,
+    runs,
+    session_changes,
+    sessions,
+    webhooks,
+)
 from .description import describe
 from .failures import explain
 from .guard import Guard
@@ -24,6 +39,12 @@ ROUTERS = [
     health.router,
     runs.router,
     approvals.router,
+    proposals.router,
+    sessions.router,
+    session_changes.router,
+    attachments.router,
+    agents.router,
+    choices.router,
     events.router,
     webhooks.router,
     openai.router,

@@ -6,6 +6,7 @@ from fastapi import Depends, Path, Query, Request
 
 from ..callers import Caller, Scope
 from ..service import Service
+from ..storage.paging import PLACE
 from .bodies import ID
 
 
@@ -44,4 +45,5 @@ Administering = Annotated[Call, _needing("admin")]
 PathId = Annotated[str, Path(pattern=ID)]
 PageSize = Annotated[int, Query(ge=1, le=200)]
 Cursor = Annotated[int | None, Query(ge=0, le=2**53, description="From the page before.")]
+PlaceCursor = Annotated[str | None, Query(pattern=PLACE, description="From the page before.")]
 Everyone = Annotated[bool, Query(alias="all", description="Every caller's, for an admin.")]

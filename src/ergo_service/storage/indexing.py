@@ -5,12 +5,12 @@ from functools import partial
 
 from sqlalchemy import Connection
 
-from ergo_runtime.messages import ToolResult
+from ergo_runtime.messages import AssistantMessage, Message, ToolResult, text_of
 from ergo_runtime.sessions import entries
 from ergo_runtime.sessions.session import Session
 
 from ..records import Ending, RunStatus
-from . import approvals, runs
+from . import approvals, proposals, runs, searching
 from .leases import UPDATE_SESSION
 from .logs import Effect
 
@@ -23,12 +23,24 @@ def effects_of(session: Session, entry: entries.EntryBase) -> Sequence[Effect]:
             return _passed_over(session, entry, call_id)
         case entries.ToolStarted():
             return _passed_over(session, entry, entry.call_id)
-        case entries.RunStarted():
-            return [partial(runs.started, run_id=entry.run_id, seq=entry.seq)]
+        case entries.MessageAdded(thread=0, message=message) if entry.posted or isinstance(
+            message, AssistantMessage
+        ):
+            return _said(session, entry, message)
+        case entries.RunStarted(spec=spec):
+            started = partial(runs.started, run_id=entry.run_id, seq=entry.seq)
+            if spec and spec.opening and spec.opening.proposal:
+                return [started, _used_up(session, spec.opening.proposal)]
+            return [started, *_said(session, entry, entry.prompt)]
+        case entries.Dropped():
+            return [_used_up(session, entry.proposal)]
         case entries.StatusChanged(outcome=outcome) if outcome.status != "running":
             status: RunStatus = "throttled" if outcome.retry_at else outcome.status
             ending = Ending.of(session.result(outcome))
-            return [partial(runs.came_to_rest, run_id=run_id, status=status, ending=ending)]
+            rest = partial(runs.came_to_rest, run_id=run_id, status=status, ending=ending)
+            if ending.proposals:
+                return [rest, partial(proposals.add, run_id=run_id, made=ending.proposals)]
+            return [rest]
         case entries.ApprovalRequested():
             thread = session.threads[entry.thread]
             approval = session.approval(thread, thread.calls[entry.call_id], entry)
@@ -36,10 +48,21 @@ def effects_of(session: Session, entry: entries.EntryBase) -> Sequence[Effect]:
         case entries.ApprovalDecided():
             return [partial(approvals.settle, key=f"{session.id}-{entry.request}", entry=entry)]
         case entries.Branched():
-            return [partial(runs.left_behind, session_id=session.id)]
+            return [
+                partial(end, session_id=session.id) for end in (runs.left_behind, proposals.void)
+            ]
         case entries.Named():
             return [partial(_name, session_id=session.id, name=entry.name)]
     return ()
+
+
+def _said(session: Session, entry: entries.EntryBase, message: Message) -> Sequence[Effect]:
+    text = text_of(message)
+    return [partial(searching.add, session_id=session.id, seq=entry.seq, text=text)] if text else ()
+
+
+def _used_up(session: Session, seq: int) -> Effect:
+    return partial(proposals.use_up, key=f"{session.id}-{seq}")
 
 
 def _passed_over(session: Session, entry: entries.EntryBase, call_id: str) -> Sequence[Effect]:

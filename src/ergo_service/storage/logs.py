@@ -13,8 +13,8 @@ from ergo_runtime.sessions.jsonl import parse_entry
 from ergo_runtime.sessions.manage import name_of
 from ergo_runtime.sessions.store import Lease, Log, Posted, busy, fenced_off, unknown_session
 
-from . import leases
-from .tables import approvals, entries, inbox, runs, sessions
+from . import attachments, leases, searching
+from .tables import approvals, entries, inbox, proposals, runs, sayings, sessions
 
 Effect = Callable[[Connection], None]
 
@@ -63,6 +63,7 @@ def copy(
     kept |= {"seq": len(bodies)}
     db.execute(insert(sessions), session_row(header, row.owner, row.workspace) | kept)
     db.execute(_ADD_ENTRY, _rows(header.id, 0, bodies))
+    searching.copy(db, source, count, header.id)
 
 
 def append(db: Connection, batch: list[Append]) -> list[bool | StoreError]:
@@ -112,6 +113,11 @@ def read(db: Connection, session_id: str) -> Log:
     return Log(header_of(db, session_id), tail(db, session_id, 0))
 
 
+def stored(db: Connection, session_id: str) -> tuple[Header, list[bytes]]:
+    """With each entry as it was written."""
+    return header_of(db, session_id), list(db.scalars(_ENTRIES, {"key": session_id, "after": 0}))
+
+
 def tail(db: Connection, session_id: str, after: int, limit: int | None = None) -> list[EntryBase]:
     query = _ENTRIES if limit is None else _ENTRIES.limit(limit)
     found = []
@@ -128,7 +134,8 @@ def remove(db: Connection, session_id: str) -> None:
         raise unknown_session(session_id)
     if leases.is_leased(row):
         raise busy(session_id)
-    for table in (entries, inbox, runs, approvals):
+    attachments.forget(db, session_id)
+    for table in (entries, inbox, runs, approvals, proposals, sayings):
         db.execute(delete(table).where(table.c.session_id == session_id))
     db.execute(delete(sessions).where(sessions.c.id == session_id))
 
@@ -149,5 +156,7 @@ def waiting(db: Connection, session_id: str) -> list[Posted]:
     return [msgspec.json.decode(body, type=Posted) for body in bodies]
 
 
-def discard(db: Connection, session_id: str, posted_id: str) -> None:
-    db.execute(delete(inbox).where(inbox.c.session_id == session_id, inbox.c.id == posted_id))
+def discard(db: Connection, session_id: str, posted_id: str) -> bool:
+    """Whether it was there."""
+    named = inbox.c.session_id == session_id, inbox.c.id == posted_id
+    return bool(db.execute(delete(inbox).where(*named)).rowcount)

@@ -117,3 +117,10 @@ def _due(hook: str, now: float) -> Select[Any]:
 def _now(db: Connection) -> float:
     """As a value, since PostgreSQL uses no index to compare with its clock."""
     return db.scalars(select(Clock())).one()
+
+
+def drop_dead(db: Connection, session_id: str) -> None:
+    """With those that wait behind them. The session's other messages are still delivered."""
+    dead = select(outbox.c.run_id, outbox.c.hook).filter_by(state="dead", session_id=session_id)
+    for run_id, hook in db.execute(dead).all():
+        db.execute(delete(outbox).filter_by(run_id=run_id, hook=hook))

@@ -11,7 +11,7 @@ from ergo_runtime.sessions.store import Log
 
 from ..errors import Conflict, NotFound, Refusal, TooMany
 from ..records import WORKING, RunInfo
-from . import leases, logs, runs
+from . import attachments, leases, logs, runs
 from .tables import runs as run_table
 from .tables import sessions
 
@@ -31,6 +31,7 @@ class Submission(NamedTuple):
     """How many runs may be queued or running."""
     past: Sequence[EntryBase] = ()
     """What a new session begins with."""
+    attachments: Sequence[str] = ()
 
 
 class Accepted(NamedTuple):
@@ -94,6 +95,8 @@ def _insert(db: Connection, taken: list[Submission]) -> None:
     fresh = []
     for one in taken:
         run, header, workspace = one.run, one.new_session, one.workspace
+        if one.attachments:
+            attachments.note_use(db, run["id"], run["session_id"], one.attachments)
         first = {"title": run["title"], "agent": run["agent"]}
         if header and one.past:
             logs.create(db, Log(header, list(one.past)), run["owner"], workspace)
