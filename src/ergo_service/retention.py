@@ -16,7 +16,7 @@ from .records import ACTIVE
 from .storage import leases, logs
 from .storage.database import Database, touch
 from .storage.engines import Clock
-from .storage.tables import attached, attachments, outbox, runs, sessions
+from .storage.tables import attached, attachments, runs, sessions
 
 _DAY, _HOUR = 86_400, 3600
 _BATCH = 20
@@ -41,13 +41,11 @@ async def keep_tidy(database: Database, config: Config, days: float) -> None:
 
 async def _sweep(database: Database, checkpoints: Checkpoints, cutoff: float) -> dict[str, int]:
     unused = ~exists().where(attached.c.attachment_id == attachments.c.id)
-    sent = (outbox.c.state == "delivered") & (outbox.c.due < cutoff)
     return {
         "sessions": await _delete_sessions(database, checkpoints, cutoff),
         "attachments": await _delete(
             database, attachments, (attachments.c.created < cutoff) & unused
         ),
-        "webhooks": await _delete(database, outbox, sent),
     }
 
 

@@ -29,7 +29,7 @@ def backlog(db: Connection) -> Backlog:
         _counts(db, runs.c.status, ACTIVE),
         count,
         now - (first or now),
-        _counts(db, outbox.c.state, ("pending", "dead")),
+        _counts(db, outbox.c.state, ("pending", "waiting", "dead")),
     )
 
 
