@@ -30,6 +30,9 @@ class _Entry(msgspec.Struct, rename="camel"):
     mcp_servers: str | Sequence[str] | None = None
 
 
+KEYS = _Entry.__struct_encode_fields__
+
+
 def external_roots(settings: Path, base: Path, home: str, *, trusted: bool = True) -> list[Root]:
     """None, or one. A command's relative path starts at `base`, wherever the run is."""
     entries = {}
@@ -43,7 +46,7 @@ def external_roots(settings: Path, base: Path, home: str, *, trusted: bool = Tru
     root = ExternalRoot({}, str(settings), trusted=trusted)
     for name, entry in entries.items():
         try:
-            root.add(name, _agent(entry, base, home))
+            root.add(name, agent_of(entry, base, home))
         except InputError as error:
             fault = InputError(f"externalAgents.{name}: {error.cause}", error.fix, path=settings)
             root.agents.faults.append(fault)
@@ -52,14 +55,13 @@ def external_roots(settings: Path, base: Path, home: str, *, trusted: bool = Tru
     return [root]
 
 
-def _agent(written: object, base: Path, home: str) -> "ExternalAgent":
+def agent_of(written: object, base: Path, home: str) -> "ExternalAgent":
     from ergo_runtime.integrations.acp.config import ExternalAgent
 
-    known = _Entry.__struct_encode_fields__
-    fix = f"Its keys are: {', '.join(known)}."
-    if isinstance(written, dict) and (unknown := written.keys() - set(known)):
+    fix = f"Its keys are: {', '.join(KEYS)}."
+    if isinstance(written, dict) and (unknown := written.keys() - set(KEYS)):
         key = min(unknown)
-        raise InputError(f"'{key}' is not one of its keys.", did_you_mean(key, known) + fix)
+        raise InputError(f"'{key}' is not one of its keys.", did_you_mean(key, KEYS) + fix)
     try:
         entry = msgspec.convert(written, _Entry)
         args = shlex.split(entry.args) if isinstance(entry.args, str) else entry.args

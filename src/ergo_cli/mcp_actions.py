@@ -1,6 +1,5 @@
 """What `ergo mcp` and the chat's /mcp both do. Each gives the sentences to show."""
 
-import shutil
 from collections.abc import Callable
 
 from ergo_agent.host import Host
@@ -29,19 +28,3 @@ async def sign_in(host: Host, name: str, tell: Callable[[str], None], *, browser
 
     scopes = await login(name, config, show)
     return f"Signed in to {name}{', with ' if scopes else ''}{' '.join(scopes)}."
-
-
-async def sign_out(host: Host, name: str) -> str:
-    server = host.mcp.find(name)
-    if server is None:
-        raise host.mcp.missing(name)
-    name, folder = server.entry.name, host.mcp.token_folder(server.entry)
-    revoked = None
-    if folder.is_dir():
-        from ergo_runtime.integrations.mcp.oauth_login import revoke
-
-        revoked = await revoke(name, server.config) if server.config else False
-        shutil.rmtree(folder)  # with the tokens of any address that it had before
-    if revoked is None:
-        return f"You were not signed in to {name}."
-    return f"Signed out of {name}." + ("" if revoked else " Its tokens are deleted, not revoked.")

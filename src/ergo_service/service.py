@@ -26,7 +26,7 @@ class Service:
         self, config: Config, database: Database, *, works: bool, serves: bool = True
     ) -> None:
         self.config, self.database, self.works, self.serves = config, database, works, serves
-        self.store, self.workspaces = SqlStore(database), Workspaces(config)
+        self.store, self.workspaces = SqlStore(database), Workspaces(config, database)
         self.hosting = Hosting(config, self.store, self.workspaces)
         self.feeds, self.watcher = Feeds(database), Watcher(database)
         self.worker = Worker(self.store, lambda: self.hosting, self.workspaces, self.feeds.publish)
@@ -66,6 +66,8 @@ async def open_service(
         await migrate(database)
         service = Service(config, database, works=works, serves=serves)
         try:
+            if config.temporal:
+                service.queue = await _temporal_queue(service)
             service.spawn(service.queue.serve())
             service.spawn(service.worker.obey_orders())
             if config.keep_days:
@@ -79,3 +81,11 @@ async def open_service(
             await service.aclose()
     finally:
         await database.aclose()
+
+
+async def _temporal_queue(service: Service) -> Queue:
+    from .work.temporal_link import connect
+    from .work.temporal_queue import TemporalQueue
+
+    link, worker = await connect(service.config), service.worker if service.works else None
+    return TemporalQueue(link, service.config, service.database, worker, serves=service.serves)

@@ -1,11 +1,8 @@
 """Adding a server to a file, and removing one."""
 
-import fcntl
-import json
 import os
 import re
 import shutil
-import stat
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,8 +11,8 @@ from typing import Any
 
 from ergo_runtime.errors import InputError
 
-from ..files import replace_file
 from ..host import Host
+from ..json_files import locked
 from ..project import find_project
 from ..trust import TrustStore
 from .entry import config_of
@@ -100,27 +97,13 @@ def _editing(host: Host, entry: Entry) -> Iterator[dict[str, Any]]:
     if entry.of_project and not (host.trusted or target.is_relative_to(folder)):
         cause = f"It is a link to {target}, and the project is not trusted."
         raise InputError(cause, "Check the link, then run `ergo trust`.", path=entry.path)
-    target.parent.mkdir(0o777 if entry.of_project else 0o700, parents=True, exist_ok=True)
-    store, turn = TrustStore(host.home.trust), os.open(target.parent, os.O_RDONLY)
-    try:
-        fcntl.flock(turn, fcntl.LOCK_EX)
+    store = TrustStore(host.home.trust)
+    with locked(entry.path, read_document, private=not entry.of_project) as file:
         trusted = entry.of_project and store.standing(find_project(folder)) == "trusted"
-        yield (document := read_document(entry.path))
-        before = target.read_bytes() if target.exists() else b""
-        mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else None
-        replace_file(target, _encoded(document, before), private=not entry.of_project, mode=mode)
+        yield file.document
+        file.save()
         if trusted:
             store.grant(find_project(folder))
-    finally:
-        os.close(turn)
-
-
-def _encoded(document: Mapping[str, Any], before: bytes) -> bytes:
-    """With the file's own indent and line ends."""
-    indent = re.search(rb"\n([ \t]+)\S", before)
-    text = json.dumps(document, indent=indent[1].decode() if indent else 2, ensure_ascii=False)
-    data = f"{text}\n".encode(errors="backslashreplace")  # which is JSON's escape too
-    return data.replace(b"\n", b"\r\n") if b"\r\n" in before else data
 
 
 def _written(new: NewServer, folder: Path) -> dict[str, Any]:

@@ -6,19 +6,21 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from ergo_runtime.errors import InputError
 from ergo_runtime.resources.header import read_text
 
+from ..json_files import once_each
+
 KEY = "mcpServers"
 _SHAPE = f'It must be a JSON object like {{"{KEY}": {{"NAME": {{"command": "…"}}}}}}.'
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".sh", ".rb", ".pl", ".php", ".jar")
-_BARE = re.compile(r"^(Bearer |)\$([A-Z_][A-Z\d_]*)$")
+BARE = re.compile(r"^(Bearer |)\$([A-Z_][A-Z\d_]*)$")
 _FILTERS = ("disabledTools", "excludeTools", "includeTools")
-_ADDRESSES = ("url", "httpUrl", "serverUrl")
+ADDRESSES = ("url", "httpUrl", "serverUrl")
 
 
 @dataclass(frozen=True)
@@ -35,14 +37,14 @@ class Entry:
         for part in ("env", "headers"):
             if isinstance(values := keys.get(part), dict):
                 keys[part] = {
-                    name: _BARE.sub(r"\1${\2}", value) if isinstance(value, str) else value
+                    name: BARE.sub(r"\1${\2}", value) if isinstance(value, str) else value
                     for name, value in values.items()
                 }
         return keys
 
     @property
     def address(self) -> Any:
-        return next((self.keys[key] for key in _ADDRESSES if self.keys.get(key)), None)
+        return next((self.keys[key] for key in ADDRESSES if self.keys.get(key)), None)
 
     @property
     def words(self) -> list[str]:
@@ -74,16 +76,9 @@ def read_document(path: Path) -> dict[str, Any]:
     if not os.path.lexists(path):
         return {}
 
-    def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        found: dict[str, Any] = {}
-        for key, value in pairs:
-            if key in found:
-                raise InputError(f"The key '{key}' is there twice.", "Keep one.", path=path)
-            found[key] = value
-        return found
-
     try:
-        document = json.loads(read_text(path).rstrip() or "{}", object_pairs_hook=once_each)
+        text = read_text(path).rstrip() or "{}"
+        document = json.loads(text, object_pairs_hook=partial(once_each, path))
     except json.JSONDecodeError as error:
         fix = "Mend it: JSON has no comments, and no comma after a last item."
         cause = f"It is not JSON: {error.msg}."

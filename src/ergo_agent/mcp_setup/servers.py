@@ -99,6 +99,10 @@ class McpSetup:
         key = os.fsencode(owner) + b"\0" + ascii(entry.name.lower()).encode()
         return self._home.state / "mcp" / hashlib.sha256(key).hexdigest()[:32]
 
+    def config_for(self, entry: Entry) -> ServerConfig:
+        config = config_of(entry, self._env, self._project.folder, self.token_folder(entry))
+        return config if self._trusted else self._apart(config)
+
     def _judge(self, entry: Entry) -> Server | None:
         def left_out(state: State, cause: str, fix: str, path: Path = entry.path) -> Server:
             fault = InputError(f"The MCP server '{entry.name}' {cause}.", fix, path=path)
@@ -120,10 +124,9 @@ class McpSetup:
         if entry.disabled:
             return left_out("disabled", "is switched off", "Switch it on in the file.")
         try:
-            config = config_of(entry, self._env, self._project.folder, self.token_folder(entry))
+            return Server(entry, "ready", self.config_for(entry))
         except InputError as fault:
             return Server(entry, "invalid", fault=fault)
-        return Server(entry, "ready", config if self._trusted else self._apart(config))
 
     def _apart(self, config: ServerConfig) -> ServerConfig:
         """Started in a fresh clone, `npx NAME` or `python -m NAME` would run the clone's code."""

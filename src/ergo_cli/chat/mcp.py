@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from ergo_agent.host import Host
 from ergo_agent.mcp_setup.prompts import PREFIX, command_of, expand_prompt, find_prompt, usage_of
+from ergo_agent.mcp_setup.signing import sign_out
 from ergo_runtime.errors import ErgoError, InputError, did_you_mean
 
 from .commands import Command, command
@@ -66,7 +67,7 @@ async def _mcp(chat: "Chat", line: str) -> None:
         chat.say(await mcp_actions.sign_in(host, given["name"], chat.say, browser=browser))
         again = [host.mcp.usable(given["name"])[0]]
     else:
-        chat.say(await mcp_actions.sign_out(host, _parse(action, words)["name"]))
+        chat.say(await sign_out(host.mcp, _parse(action, words)["name"]))
     await _catch_up(talk, again)
     return _show(chat)
 

@@ -5,6 +5,7 @@ import typer
 
 from ergo_agent.host import Host
 from ergo_agent.mcp_setup.editing import NewServer, remove_server
+from ergo_agent.mcp_setup.signing import sign_out
 from ergo_agent.views.wording import one_line
 from ergo_runtime.errors import ErgoError
 from ergo_runtime.text import json_value
@@ -176,7 +177,7 @@ def login_command(
 @mcp_command.command("logout")
 def logout_command(name: Name, trust: TrustOption = False) -> None:
     """Revoke a server's tokens, and delete them."""
-    say(asyncio.run(mcp_actions.sign_out(Host(trust=trust), name)))
+    say(asyncio.run(sign_out(Host(trust=trust).mcp, name)))
 
 
 mcp_command.command("serve")(serve_command)

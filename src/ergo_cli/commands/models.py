@@ -6,11 +6,12 @@ import typer
 
 from ergo_agent.choosing import Offer, offer
 from ergo_agent.host import Host
+from ergo_agent.model_probe import say_ok
 from ergo_agent.settings import Settings, model_of, options_of
 from ergo_runtime.errors import ProviderError
-from ergo_runtime.messages import AssistantMessage, Text, UserMessage
+from ergo_runtime.messages import AssistantMessage
 from ergo_runtime.providers.catalog import Catalog
-from ergo_runtime.providers.model import Model, Request
+from ergo_runtime.providers.model import Model
 from ergo_runtime.text import excerpt
 
 from ..output import JsonOption, note, say, say_json
@@ -113,17 +114,7 @@ def _test(
 
 
 async def _ask(catalog: Catalog, model: Model) -> AssistantMessage:
-    question = UserMessage([Text("Say OK.")])
     try:
-        reply = await model.reply(
-            Request("test", "Answer in one word.", [], [question]), _Progress()
-        )
+        return await say_ok(model, _Progress())
     finally:
         await catalog.aclose()
-    if reply.stop_reason == "refusal" or not reply.text.strip():
-        reason = reply.raw_stop_reason or reply.stop_reason
-        raise ProviderError(
-            f"The server took the request, but the model gave no answer (stop reason: {reason}).",
-            "Check that it is a chat model, and any content filter.",
-        )
-    return reply

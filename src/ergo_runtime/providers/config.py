@@ -114,9 +114,14 @@ class ModelConfig(FrozenRecord, frozen=True):
         return self.providers.get(name)
 
 
+def plain_json(text: str) -> str:
+    """Pi allows // comments and trailing commas."""
+    return _LAST_COMMA.sub(r"\1", _COMMENT.sub(r"\1", text))
+
+
 def _written_providers(path: Path) -> dict[str, Any]:
-    """Pi allows // comments and trailing commas. No error quotes the text, which holds keys."""
-    text = _LAST_COMMA.sub(r"\1", _COMMENT.sub(r"\1", read_text(path)))
+    """No error quotes the text, which holds keys."""
+    text = plain_json(read_text(path))
     try:
         document = json.loads(text if text.strip() else "{}")
     except json.JSONDecodeError as error:

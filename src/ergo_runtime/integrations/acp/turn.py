@@ -9,10 +9,9 @@ from collections.abc import Awaitable, Callable
 from copy import copy
 from typing import Literal, TypeVar
 
-from acp import PROTOCOL_VERSION, RequestError, schema
+from acp import RequestError, schema
 from msgspec.structs import replace
 
-from ... import __version__
 from ...agent import Agent
 from ...errors import ProviderError
 from ...events import Notice
@@ -25,6 +24,14 @@ from ...tools.environment import child_environment
 from ...tree import Paused
 from . import briefing
 from .config import OUTSIDE_THE_GATE, start_tool
+from .greeting import (
+    AUTH_REQUIRED,
+    HELLO,
+    SIGN_IN_REQUIRED,
+    check_version,
+    explained,
+    ways_to_sign_in,
+)
 from .ledger import Ledger, answered, settle_alone
 from .link import Link
 from .passthrough import servers_for
@@ -34,20 +41,12 @@ from .updates import Updates
 
 T = TypeVar("T")
 
-_AUTH_REQUIRED = -32000
 _STOPS: dict[str, Literal["stop", "length", "refusal"]] = {
     "end_turn": "stop",
     "max_tokens": "length",
     "max_turn_requests": "length",
     "refusal": "refusal",
 }
-
-
-def _explained(error: Exception) -> str:
-    if not isinstance(error, RequestError):
-        return str(error)
-    data = f" ({json_text(error.data)})" if error.data else ""
-    return f"failed: {str(error).rstrip('.')}{data}."
 
 
 class Turn:
@@ -66,7 +65,7 @@ class Turn:
         self.updates = Updates(agent)
         self.record: Linked | None = None
         """Set once the prompt is about to be sent."""
-        self.signed_in = False
+        self.signed_in = self.locked_out = False
         self.skipped = False
         """A slash command went alone, so the agent has still to be told what came before it."""
 
@@ -75,8 +74,11 @@ class Turn:
             await self._take()
         except (Fault, RequestError) as error:
             await self._close_calls()
-            cause = f"The external agent '{self.profile.name}' {_explained(error)}"
-            raise ProviderError(excerpt(self.tree.scrub(cause), 3000)) from None
+            cause = f"The external agent '{self.profile.name}' {explained(error)}"
+            failure = ProviderError(excerpt(self.tree.scrub(cause), 3000))
+            if self.locked_out or error.code == AUTH_REQUIRED:
+                failure.code = SIGN_IN_REQUIRED
+            raise failure from None
 
     async def _take(self) -> None:
         earlier = self.thread.link
@@ -130,17 +132,8 @@ class Turn:
             raise Fault(f"was not started. {results[-1].text}")
 
     async def _converse(self, link: Link) -> str:
-        hello = {
-            "protocolVersion": PROTOCOL_VERSION,
-            "clientInfo": {"name": "ergo", "version": __version__},
-            "clientCapabilities": {
-                "fs": {"readTextFile": True, "writeTextFile": True},
-                "terminal": True,
-            },
-        }
-        self.peer = await link.request("initialize", hello, schema.InitializeResponse)
-        if (version := self.peer.protocol_version) != PROTOCOL_VERSION:
-            raise Fault(f"speaks ACP version {version}, and Ergo version {PROTOCOL_VERSION}.")
+        self.peer = await link.request("initialize", HELLO, schema.InitializeResponse)
+        check_version(self.peer)
         self.takes = self.peer.agent_capabilities or schema.AgentCapabilities()
         mcp = self.takes.mcp_capabilities or schema.McpCapabilities()
         servers = servers_for(self.tree, self.external, mcp, self._tell)
@@ -165,8 +158,8 @@ class Turn:
                     await link.request(method, params, schema.LoadSessionResponse)
                     return replace(earlier)
                 except RequestError as error:
-                    link.session, obstacle = "", f"it {_explained(error).rstrip('.')}"
-                    if error.code == _AUTH_REQUIRED:
+                    link.session, obstacle = "", f"it {explained(error).rstrip('.')}"
+                    if error.code == AUTH_REQUIRED:
                         raise
             instead = "A new one is told what was said, but not what its own tools found."
             self._tell(f"does not resume its last session: {obstacle}. {instead}")
@@ -204,19 +197,17 @@ class Turn:
         try:
             return await attempt()
         except RequestError as error:
-            if error.code != _AUTH_REQUIRED or self.signed_in:
+            if error.code != AUTH_REQUIRED or self.signed_in:
                 raise
-        self.signed_in = True
+        self.signed_in = self.locked_out = True
         method = await self._way_to_sign_in(link)
         self._tell(f"asks for a sign-in, by its method '{method}'.")
         await link.request("authenticate", {"methodId": method}, schema.AuthenticateResponse)
+        self.locked_out = False
         return await attempt()
 
     async def _way_to_sign_in(self, link: Link) -> str:
-        offered = self.peer.auth_methods or []
-        # The SDK takes a method with no type for one that needs a terminal, which we don't lend.
-        ways = {m.id: m.name for m in offered if "type" not in m.model_fields_set}
-        chosen = self.external.auth_method
+        ways, chosen = ways_to_sign_in(self.peer), self.external.auth_method
         if not ways or (chosen and chosen not in ways):
             fix = f"Set authMethod to one of: {', '.join(ways)}." if ways else ""
             cause = f"needs a sign-in, and has no method {f'{chosen!r} ' * bool(chosen)}for Ergo."

@@ -1,0 +1,1 @@
+"""The user's settings files, as an admin sees and changes them."""
