@@ -1,4 +1,5 @@
 import os
+import re
 from dataclasses import dataclass, fields
 from importlib.util import find_spec
 from pathlib import Path
@@ -173,7 +174,7 @@ def _config(flags: ServiceOptions) -> "Config":
         "data": flags.data or default_data(),
         "cwd": flags.cwd or Path(),
         "settings": flags.settings,
-        "allow_hosts": tuple(flags.allow_host or ()),
+        "allow_hosts": (*(flags.allow_host or ()), *re.findall(r".+\.[A-Za-z]+$", flags.host)),
         "allow_models": tuple(flags.allow_model or ()),
     }
     # The process moves to the working folder.

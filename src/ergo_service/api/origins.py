@@ -14,21 +14,21 @@ _AUTHORITY = re.compile(r"(?:\[([0-9a-f:.]{2,45})\]|([a-z0-9_.-]{1,253}))(?::[0-
 class Origins:
     def __init__(self, config: Config) -> None:
         self._loopback = config.loopback
-        given = (pattern.lower().split("://")[-1].rstrip("/") for pattern in config.allow_hosts)
-        self._patterns = [_name_of(pattern) or pattern for pattern in given]
+        self._pages = {name.lower().split("://")[-1].rstrip("/") for name in config.allow_hosts}
+        self._patterns = [_name_of(pattern) or pattern for pattern in self._pages]
         self.check = lru_cache(256)(self._check)
 
     def _check(self, host: str, origin: str | None) -> None:
         name = _name_of(host := host.lower())
         if not name:
             raise Forbidden("The Host header is missing or malformed.", code="foreign-host")
-        if not (self._is_own(name) or self._is_allowed(name)):
+        if not (self._is_own(name) or any(fnmatchcase(name, one) for one in self._patterns)):
             fix = f"Its operator can add `--allow-host {name}`."
             raise Forbidden(f"This server doesn't answer to '{name}'.", fix, code="foreign-host")
         if origin is None:
             return
         page = origin.lower().partition("://")[2]
-        if page != host and not self._is_allowed(_name_of(page)):
+        if page != host and page not in self._pages:  # another port is another program's
             cause = "The Origin header names another site, whose pages may not call this server."
             fix = "Behind a proxy, give the public name with `--allow-host`."
             raise Forbidden(cause, fix, code="foreign-origin")
@@ -39,9 +39,6 @@ class Origins:
             return ip_address(name).is_loopback or not self._loopback
         except ValueError:
             return name.rpartition(".")[2] == "localhost" or not (self._loopback or "." in name)
-
-    def _is_allowed(self, name: str) -> bool:
-        return bool(name) and any(fnmatchcase(name, pattern) for pattern in self._patterns)
 
 
 def _name_of(authority: str) -> str:
