@@ -47,6 +47,7 @@ COMMANDS = {
     "serve": ("serve", "Connect"),
     "tokens": ("tokens", "Connect"),
     "worker": ("serve", "Connect"),
+    "workspaces": ("workspaces", "Connect"),
 }
 
 

@@ -41,7 +41,7 @@ class Hosting:
             replace(config.settings, model=self.model, base_url=self.base_url),
             agent=config.agent,
             store=store,
-            checkpoints=config.data / "checkpoints",
+            checkpoints=workspaces.checkpoints,
             private=[*host.home.private, *workspaces.private],
         )
         self.runtime.check_rules(policy_of([config.settings]))

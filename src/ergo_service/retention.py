@@ -17,6 +17,7 @@ from .storage import leases, logs
 from .storage.database import Database, touch
 from .storage.engines import Clock
 from .storage.tables import attached, attachments, runs, sessions
+from .work.workspaces import checkpoints_folder
 
 _DAY, _HOUR = 86_400, 3600
 _BATCH = 20
@@ -27,7 +28,7 @@ log = logging.getLogger("ergo.retention")
 
 async def keep_tidy(database: Database, config: Config, days: float) -> None:
     """Never returns."""
-    checkpoints = Checkpoints(config.data / "checkpoints")
+    checkpoints = Checkpoints(checkpoints_folder(config))
     while True:
         try:
             deleted = await _sweep(database, checkpoints, time.time() - days * _DAY)

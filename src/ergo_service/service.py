@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .config import Config
 from .feeds import Feeds
@@ -18,12 +18,15 @@ from .work.queue import LocalQueue, Queue
 from .work.worker import Worker
 from .work.workspaces import Workspaces
 
+if TYPE_CHECKING:
+    from .work.temporal_link import Link
+
 
 class Service:
     """`works` says that it advances runs itself."""
 
     def __init__(
-        self, config: Config, database: Database, *, works: bool, serves: bool = True
+        self, config: Config, database: Database, link: "Link | None", *, works: bool, serves: bool
     ) -> None:
         self.config, self.database, self.works, self.serves = config, database, works, serves
         self.store, self.workspaces = SqlStore(database), Workspaces(config, database)
@@ -33,6 +36,11 @@ class Service:
         self.queue: Queue = LocalQueue(
             database, self.worker, config.concurrency, config.drain_seconds
         )
+        if link:
+            from .work.temporal_queue import TemporalQueue
+
+            worker = self.worker if works else None
+            self.queue = TemporalQueue(link, config, database, worker, serves=serves)
         self.readiness, self.draining = Readiness(database, self.queue), False
         self._tasks: set[asyncio.Task[Any]] = set()
 
@@ -64,10 +72,13 @@ async def open_service(
     database = Database(config.database or config.data / "ergo.db")
     try:
         await migrate(database)
-        service = Service(config, database, works=works, serves=serves)
+        link = None
+        if config.temporal:
+            from .work.temporal_link import connect
+
+            link = await connect(config)
+        service = Service(config, database, link, works=works, serves=serves)
         try:
-            if config.temporal:
-                service.queue = await _temporal_queue(service)
             service.spawn(service.queue.serve())
             service.spawn(service.worker.obey_orders())
             if config.keep_days:
@@ -81,11 +92,3 @@ async def open_service(
             await service.aclose()
     finally:
         await database.aclose()
-
-
-async def _temporal_queue(service: Service) -> Queue:
-    from .work.temporal_link import connect
-    from .work.temporal_queue import TemporalQueue
-
-    link, worker = await connect(service.config), service.worker if service.works else None
-    return TemporalQueue(link, service.config, service.database, worker, serves=service.serves)

@@ -93,7 +93,7 @@ class ServiceOptions(options.RunOptions):
         str, _temporal("--temporal-namespace", "NAME", "Temporal's namespace.")
     ] = "default"
     temporal_task_queue: Annotated[
-        str, _temporal("--temporal-task-queue", "NAME", "One for each database.")
+        str, _temporal("--temporal-task-queue", "NAME", "The start of the task queue's name.")
     ] = "ergo"
     temporal_tls: Annotated[bool, _temporal("--temporal-tls", None, "Connect with TLS.")] = False
     temporal_ca: Annotated[

@@ -52,7 +52,7 @@ def _create(
 
     wanted = [scope.strip() for given in scopes or ["run"] for scope in given.split(",")]
     seconds = None if days is None else days * 86_400
-    issued = _on(data, database, lambda db: create(db, name, caller, wanted, seconds))
+    issued = on_database(data, database, lambda db: create(db, name, caller, wanted, seconds))
     if as_json:
         return say_json(issued)
     note(f"Made '{name}' for the caller '{issued.caller}'. It can't be shown again.")
@@ -67,7 +67,7 @@ def _list(
     require_extra()
     from ergo_service.tokens import listing
 
-    found = _on(data, database, listing)
+    found = on_database(data, database, listing)
     if as_json:
         return say_json(found)
     if not found:
@@ -89,7 +89,7 @@ def _revoke(
     from ergo_service.callers import OPERATOR
     from ergo_service.tokens import revoke
 
-    revoked = _on(data, database, lambda db: revoke(db, name))
+    revoked = on_database(data, database, lambda db: revoke(db, name))
     if as_json:
         return say_json(revoked)
     if name == OPERATOR:
@@ -110,7 +110,7 @@ def _link(
     require_extra()
     from ergo_service.sign_in import issue_code
 
-    link = f"{url.rstrip('/')}/#sign-in={_on(data, database, issue_code)}"
+    link = f"{url.rstrip('/')}/#sign-in={on_database(data, database, issue_code)}"
     return say_json({"link": link}) if as_json else say(link)
 
 
@@ -119,7 +119,7 @@ def _row(token: "TokenInfo") -> tuple[str, ...]:
     return token.name, token.caller, ",".join(token.scopes), token.status, expires
 
 
-def _on(data: Path | None, url: str, job: Callable[["Database"], Awaitable[T]]) -> T:
+def on_database(data: Path | None, url: str, job: Callable[["Database"], Awaitable[T]]) -> T:
     from ergo_service.storage.database import Database
     from ergo_service.storage.migrating import migrate
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from ..errors import ToolError
-from ..permissions.workspace import Workspace, may_be_trust_store
+from ..permissions.workspace import MARKS_FOLDER, Workspace, may_be_trust_store
 from . import fingerprints
 from .state import Keep, Stamp, State, in_git, is_cache, read_state, stamp_of
 from .vault import Vault
@@ -33,7 +33,8 @@ class Survey:
     def __init__(self, vault: Vault, workspace: Workspace, *, copying: bool) -> None:
         self.vault, self.workspace, self.copying = vault, workspace, copying
         self.count = self.size = 0
-        self._passed_over = {*workspace.private, str(vault.folder.parent)}
+        marks = os.path.join(workspace.root, MARKS_FOLDER)  # other runs change them meanwhile
+        self._passed_over = {*workspace.private, str(vault.folder.parent), marks}
 
     def absolute(self, path: str) -> str:
         return os.path.join(self.workspace.root, path) if path else self.workspace.root

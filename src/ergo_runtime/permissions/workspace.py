@@ -22,9 +22,12 @@ _SECRET = re.compile(
     re.VERBOSE | re.IGNORECASE | re.DOTALL,
 )
 
+MARKS_FOLDER = ".ergo-workspace"
+"""By which a service knows the workspace on another machine."""
+
 _CONFIGURATION = re.compile(
     r"""(?:^|/)(?:
-        \.(?:git|pi|claude|agents|opencode|gemini|codex|cursor|github/agents)(?:/|$)
+        \.(?:git|ergo-workspace|pi|claude|agents|opencode|gemini|codex|cursor|github/agents)(?:/|$)
       | (?:\.mcp\.json|AGENTS\.md|CLAUDE\.md)$
     )""",
     re.VERBOSE | re.IGNORECASE,

@@ -11,6 +11,7 @@ from ergo_runtime.events import Decision
 from ergo_runtime.sessions.entries import Header
 from ergo_runtime.sessions.store import Lease
 
+from ..errors import NotFound
 from ..records import ACTIVE, Ending, RunStatus
 from . import approvals, leases, runs
 from .engines import Clock
@@ -39,7 +40,7 @@ class Claim(NamedTuple):
     decisions: dict[str, Decision]
 
 
-def claim(db: Connection, session_ids: list[str]) -> list[Claim | float | None]:
+def claim(db: Connection, session_ids: list[str]) -> list[Claim | float | NotFound | None]:
     """Where there is nothing to take now: when to try again, or None if no run needs a worker."""
     rows, now = leases.lock(db, session_ids), time.time()
     outcomes: dict[str, Claim | float | None] = {key: row.due for key, row in rows.items()}
@@ -47,7 +48,9 @@ def claim(db: Connection, session_ids: list[str]) -> list[Claim | float | None]:
     taken = {}
     for key, lease in zip(due, leases.take_locked(db, rows, due), strict=True):
         if isinstance(lease, ErgoError):
-            outcomes[key] = now + min(1, rows[key].lease_until - rows[key].now)
+            # A worker says itself when it is done. Any other holder is brief, and tells nobody.
+            left, head = rows[key].lease_until - rows[key].now, runs.head(db, key)
+            outcomes[key] = now + (left if head and head.status == "running" else min(1, left))
         else:
             taken[key] = lease
     if taken:
@@ -65,16 +68,39 @@ def claim(db: Connection, session_ids: list[str]) -> list[Claim | float | None]:
                 runs.schedule(db, key, None)
             outcomes[key] = Claim(taken[key], header, rows[key], run, decisions)
     # Of two who ask for one session, the first gets it.
-    return [outcomes.pop(key, now + 1 if key in rows else None) for key in session_ids]
+    return [
+        outcomes.pop(key, now + 1) if key in rows else NotFound("session", key)
+        for key in session_ids
+    ]
 
 
 def give_up(db: Connection, claimed: Claim, status: RunStatus, ending: Ending | None) -> None:
     """For a run that the worker can't begin or go on with. The log stays as it is."""
-    key, run_id = claimed.lease.session_id, claimed.run.id
-    if not leases.holds(leases.lock(db, [key]).get(key), claimed.lease):
+    if not (run := _still_claimed(db, claimed)):
         return
-    if (run := runs.find(db, run_id)) and run.status == "running":
+    if status == "failed" and run.first_seq:  # it keeps its work, and can be resumed
+        status = "stopped"
+    if status == "stopped" and run.cancel and not claimed.run.cancel:  # which came meanwhile
+        runs.move(db, run, "queued", claims=0)
+    else:
         runs.move(db, run, status, ending)
+
+
+def put_back(db: Connection, claimed: Claim, seconds: float, counts: bool) -> None:
+    """For another worker, after a while. Nothing has happened that a webhook should tell."""
+    if run := _still_claimed(db, claimed):
+        wake = time.time() + seconds if seconds else None
+        back = {"status": "queued", "wake": wake, "claims": claimed.run.claims + counts}
+        db.execute(runs.UPDATE_RUN, {"key": run.id, **back})
+        runs.schedule(db, run.session_id, None)
+
+
+def _still_claimed(db: Connection, claimed: Claim) -> Row[Any] | None:
+    key = claimed.lease.session_id
+    if not leases.holds(leases.lock(db, [key]).get(key), claimed.lease):
+        return None
+    run = runs.find(db, claimed.run.id)
+    return run if run and run.status == "running" else None
 
 
 def unattended(db: Connection, before: float, limit: int) -> list[str]:

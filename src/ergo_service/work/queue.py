@@ -1,7 +1,6 @@
 """How a session that needs a worker gets one: the contract, and the queue for one machine."""
 
 import asyncio
-import logging
 import time
 from contextlib import suppress
 from typing import Protocol
@@ -10,13 +9,12 @@ from sqlalchemy import Connection
 
 from ergo_runtime.errors import StoreError
 
+from ..errors import NotFound
 from ..storage import claiming
 from ..storage.database import Database
-from .worker import Worker
+from .worker import Worker, report_fault
 
 _SWEEP_SECONDS = 0.5
-
-log = logging.getLogger("ergo.queue")
 
 
 class Queue(Protocol):
@@ -64,8 +62,6 @@ class LocalQueue:
 
     async def drain(self) -> None:
         await self._worker.drain(self._grace)
-        if self._advancing:
-            await asyncio.wait(self._advancing.values(), timeout=5)
 
     async def check(self) -> None:
         pass
@@ -84,9 +80,10 @@ class LocalQueue:
         wait = None
         try:
             wait = await self._worker.advance(session_id)
+        except NotFound:
+            pass  # it was deleted
         except Exception as error:
-            about, known = {"session_id": session_id}, isinstance(error, StoreError)
-            log.warning("can't advance: %s", error, extra=about, exc_info=not known)
+            report_fault(session_id, error)
         finally:
             del self._advancing[session_id]
         if wait == 0 or session_id in self._woken:

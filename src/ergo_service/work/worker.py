@@ -4,17 +4,19 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
 import msgspec
+from msgspec.structs import replace
 
 from ergo_runtime.budget import Budget
 from ergo_runtime.errors import ErgoError, StoreError
-from ergo_runtime.events import Event
+from ergo_runtime.events import Decision, Event, ToolFinished
 from ergo_runtime.run import Run
 from ergo_runtime.sessions.manage import switch
+from ergo_runtime.sessions.session import Session
 
 from .. import metrics
 from ..errors import Unavailable
@@ -24,11 +26,15 @@ from ..storage import attachments, claiming
 from ..storage.claiming import Claim
 from ..storage.holds import Hold
 from ..storage.store import SqlStore
-from .workspaces import Workspaces
+from .marking import WrongWorkspace
+from .workspaces import Visit, Workspaces
 
 MAX_CLAIMS = 20
 """Of a run that never comes to rest, as when it takes each of its workers down."""
+_WORKSPACE_TRIES = 15
+"""A second apart, for a worker that has the right volume."""
 _ORDERS_SECONDS = 0.5
+_LETTING_GO_SECONDS = 5
 
 log = logging.getLogger("ergo.worker")
 
@@ -45,22 +51,39 @@ class Worker:
         self._hosting, self._workspaces, self._publish = hosting, workspaces, publish
         self.running: dict[str, tuple[Run, Hold]] = {}
         """By run id."""
-        self.draining = False
-        self._ordered = asyncio.Event()
+        self._attempts: dict[asyncio.Task[float | None], Hold | None] = {}
+        self._draining, self._ordered = asyncio.Event(), asyncio.Event()
+
+    @property
+    def draining(self) -> bool:
+        return self._draining.is_set()
+
+    async def until_draining(self) -> None:
+        await self._draining.wait()
 
     async def advance(self, session_id: str) -> float | None:
-        """Gives the seconds until the session needs a worker again, if it will."""
-        asked_at = time.time()
-        due: Claim | float | None = asked_at
-        if not self.draining:
-            due = await self._database.batch(claiming.claim, session_id)
+        """Gives the seconds until the session needs a worker again, if it will.
+
+        Cancelling this leaves the run going: only its user may cancel that.
+        """
+        if self.draining:
+            return 0
+        self._attempts[task := asyncio.create_task(self._advance(session_id))] = None
+        task.add_done_callback(self._attempts.pop)
+        return await asyncio.shield(task)
+
+    async def _advance(self, session_id: str) -> float | None:
+        asked_at, task = time.time(), asyncio.current_task()
+        due: Claim | float | None = await self._database.batch(claiming.claim, session_id)
         if isinstance(claim := due, Claim):
-            hold = self._store.holds.keep(claim.lease, asked_at)
-            hold.borrowers.add(asyncio.current_task())
+            assert task
+            hold = self._attempts[task] = self._store.holds.keep(claim.lease, asked_at)
+            hold.borrowers.add(task)
             hold.empty_log = None if claim.session.seq else claim.header
             try:
                 await self._attempt(claim, hold)
             finally:
+                hold.lose()  # whatever went wrong, nothing of the run goes on without its lease
                 due = await self._store.holds.give_back(claim.lease)
         assert not isinstance(due, Claim)
         return None if due is None else max(0, due - time.time())
@@ -69,33 +92,44 @@ class Worker:
         row = claim.run
         about = {"run_id": row.id, "session_id": row.session_id, "caller": row.owner}
         if objection := _objection(claim):
-            await self._give_up(claim, *objection)
-            return
+            return await self._give_up(claim, *objection)
+        if self.draining:  # since the claim was asked for
+            return await self._put_back(claim, 0, counts=False)
         try:
-            if not row.cancel:
-                await self._workspaces.enter(claim)
-            run = await (self._resume(claim) if row.first_seq else self._start(claim))
-            log.info("run resumed" if row.first_seq else "run started", extra=about)
-            status = await self._follow(claim, hold, run)
+            async with self._visit(claim) as visit:
+                run = await (self._resume(claim) if row.first_seq else self._start(claim))
+                log.info("run resumed" if row.first_seq else "run started", extra=about)
+                status = await self._follow(claim, hold, run, visit)
             log.info("run %s", status, extra=about | {"status": status})
         except Unavailable:
             raise
+        except WrongWorkspace as error:
+            log.warning("%s", error.cause, extra=about | {"code": error.code})
+            if row.claims + 1 >= _WORKSPACE_TRIES:
+                await self._give_up(claim, "stopped", _ending(error))
+            else:  # while another worker is at work in the right one, there is hope
+                is_in_use = time.time() - error.marked_at < _WORKSPACE_TRIES
+                await self._put_back(claim, 1, counts=not is_in_use)
         except Exception as error:
             if hold.lost:
-                log.warning("run left to another worker", extra=about)
-                return
+                return log.warning("run left to another worker", extra=about)
             known = isinstance(error, ErgoError)
             log.error("run can't go on: %s", error, extra=about, exc_info=not known)
-            code = getattr(error, "code", "") if known else "internal"
-            ending = Ending(error=str(error) or type(error).__name__, error_code=code or None)
-            # One that has begun keeps its work, and can be resumed once the cause is mended.
-            await self._give_up(claim, "stopped" if row.first_seq else "failed", ending)
+            await self._give_up(claim, "failed", _ending(error))
+        return None
+
+    def _visit(self, claim: Claim) -> AbstractAsyncContextManager[Visit]:
+        if claim.run.cancel:  # its log can be closed anywhere
+            return nullcontext(Visit())
+        return self._workspaces.visit(claim.header.cwd, first=not claim.session.run_id)
 
     async def _start(self, claim: Claim) -> Run:
         row, hosting = claim.run, self._hosting()
         job = msgspec.json.decode(row.job, type=Job)
         if job.kind == "proposal":
             return hosting.runtime.apply(job.target, run_id=row.id)
+        if self._workspaces.confines(claim.header.cwd):
+            job = replace(job, policy=replace(job.policy, inside_only=True))
         files = []
         if job.attachments:
             read = partial(attachments.parts, owner=row.owner, keys=job.attachments)
@@ -111,13 +145,20 @@ class Worker:
     async def _resume(self, claim: Claim) -> Run:
         row = claim.run
         budget = msgspec.json.decode(row.budget, type=Budget) if row.budget else None
-        decisions = {} if row.cancel else claim.decisions
+        decisions = {} if row.cancel or not claim.decisions else await self._still_open(claim)
         return self._hosting().runtime.resume(row.session_id, decisions, budget=budget)
 
-    async def _follow(self, claim: Claim, hold: Hold, run: Run) -> str:
+    async def _still_open(self, claim: Claim) -> dict[str, Decision]:
+        """One whose question is gone would stop the run each time. The next rest voids it."""
+        session = Session(await self._store.read(claim.run.session_id))
+        asked = {approval.id for approval in session.approvals}
+        return {key: decision for key, decision in claim.decisions.items() if key in asked}
+
+    async def _follow(self, claim: Claim, hold: Hold, run: Run, visit: Visit) -> str:
         row = claim.run
         hold.borrowers.add(run.task)
         hold.on_loss = run.cancel  # it can write nothing now, so this only ends its processes
+        visit.on_swap = run.suspend
         if row.cancel or hold.lost:
             run.cancel()
         if self.draining:
@@ -128,6 +169,8 @@ class Worker:
         try:
             async for event in run:
                 self._publish(row.session_id, event)
+                if isinstance(event, ToolFinished):
+                    visit.changed.set()
                 metrics.count_spending(event)
         finally:
             if self.running.get(row.id, (None,))[0] is run:
@@ -146,6 +189,9 @@ class Worker:
         await self._database.write(lambda db: claiming.give_up(db, claim, status, ending), True)
         metrics.run_outcomes.labels(status).inc()
 
+    async def _put_back(self, claim: Claim, seconds: float, *, counts: bool) -> None:
+        await self._database.write(lambda db: claiming.put_back(db, claim, seconds, counts), True)
+
     def notice_orders(self) -> None:
         """Look now, rather than at the next interval."""
         self._ordered.set()
@@ -161,17 +207,30 @@ class Worker:
                     if (found := self.running.get(order.id)) and order.cancel:
                         found[0].cancel()
                     elif found:
-                        await found[0].set_mode(order.mode)
+                        with suppress(ErgoError):  # one run's fault holds up no other's order
+                            await found[0].set_mode(order.mode)
 
     async def drain(self, seconds: float) -> None:
         """Runs stop at their next step. A step that outlasts the wait is left as after a crash."""
-        self.draining = True
+        self._draining.set()
         for run, _ in self.running.values():
             run.suspend()
-        if tasks := [run.task for run, _ in self.running.values()]:
-            await asyncio.wait(tasks, timeout=seconds)
-        for _, hold in list(self.running.values()):
+        if self._attempts:
+            await asyncio.wait(self._attempts, timeout=seconds)
+        for hold in filter(None, self._attempts.values()):
             hold.lose()
+        if self._attempts:
+            await asyncio.wait(self._attempts, timeout=_LETTING_GO_SECONDS)
+
+
+def report_fault(session_id: str, error: Exception) -> None:
+    about, known = {"session_id": session_id}, isinstance(error, StoreError)
+    log.warning("can't advance: %s", error, extra=about, exc_info=not known)
+
+
+def _ending(error: Exception) -> Ending:
+    code = error.code if isinstance(error, ErgoError) else "internal"
+    return Ending(error=str(error) or type(error).__name__, error_code=code or None)
 
 
 def _objection(claim: Claim) -> tuple[RunStatus, Ending] | None:
