@@ -57,5 +57,5 @@ console/node_modules/.ready: console/package.json
 # PostgreSQL and Chromium come from the system: see .ci/run. Compose only validates a file.
 .cache/servers/.ready: Makefile
 	@$(NEED_MICROMAMBA)
-	$(CONDA_CREATE) mysql-server mysql-client temporalio-cli docker-compose
+	$(CONDA_CREATE) mysql-server mysql-client temporalio-cli docker-compose sqlite
 	touch $@

@@ -50,7 +50,7 @@ async def _run(config: Config, listener: Listener | None, serves: bool, opens: b
             if serves and listener:
                 await _let_in(service, listener, opens)
             if listener:
-                log.info("Serving %sat %s", "" if serves else "health and metrics ", listener.url)
+                log.info("Serving at %s%s", listener.url, "" if serves else " (health and metrics)")
             if not serves:
                 log.info("Working for %s", config.temporal)
             await ending.wait()

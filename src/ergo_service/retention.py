@@ -4,9 +4,8 @@ import asyncio
 import logging
 import time
 from functools import partial
-from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Table, delete, exists, or_, select
+from sqlalchemy import ColumnElement, Connection, delete, exists, or_, select
 
 from ergo_runtime.checkpoints import Checkpoints
 from ergo_runtime.errors import ErgoError
@@ -41,12 +40,9 @@ async def keep_tidy(database: Database, config: Config, days: float) -> None:
 
 
 async def _sweep(database: Database, checkpoints: Checkpoints, cutoff: float) -> dict[str, int]:
-    unused = ~exists().where(attached.c.attachment_id == attachments.c.id)
     return {
         "sessions": await _delete_sessions(database, checkpoints, cutoff),
-        "attachments": await _delete(
-            database, attachments, (attachments.c.created < cutoff) & unused
-        ),
+        "attachments": await _delete_attachments(database, cutoff),
     }
 
 
@@ -83,12 +79,16 @@ def _delete_session(db: Connection, key: str, cutoff: float) -> bool:
     return True
 
 
-async def _delete(database: Database, table: Table, old: ColumnElement[Any]) -> int:
-    query, count = select(table.c.id).where(old).limit(_BATCH), 0
-    while keys := await database.read(lambda db: db.scalars(query).all()):
-        count += await database.write(partial(_delete_rows, table, table.c.id.in_(keys) & old))
+async def _delete_attachments(database: Database, cutoff: float) -> int:
+    """Those that no run has used. The others go with their last session."""
+    unused = ~exists().where(attached.c.attachment_id == attachments.c.id)
+    query = select(attachments.c.id).where(attachments.c.created < cutoff, unused).limit(_BATCH)
+
+    def remove(db: Connection) -> int:
+        keys = db.scalars(query.with_for_update(of=attachments)).all()
+        return db.execute(delete(attachments).where(attachments.c.id.in_(keys), unused)).rowcount
+
+    count = 0
+    while await database.read(lambda db: db.scalar(query)):
+        count += await database.write(remove)
     return count
-
-
-def _delete_rows(table: Table, which: ColumnElement[Any], db: Connection) -> int:
-    return db.execute(delete(table).where(which)).rowcount

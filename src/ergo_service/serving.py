@@ -21,11 +21,11 @@ class _Web(WebServer):
     def __init__(self, service: Service) -> None:
         app = Metered(build_app(service))
         super().__init__(app, http="httptools", timeout_keep_alive=_KEEP_ALIVE_SECONDS)
-        self.accepting = asyncio.Event()
+        self.accepting: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
-        self.accepting.set()
+        self.accepting.set_result(None)
 
 
 @asynccontextmanager
@@ -38,9 +38,11 @@ async def serving(
         return
     web = _Web(service)
     task = asyncio.create_task(web.serve([listener.socket]))
-    task.add_done_callback(lambda _: (web.accepting.set(), ending.begin()))
+    task.add_done_callback(lambda _: ending.begin())
     try:
-        await web.accepting.wait()
+        await asyncio.wait([task, web.accepting], return_when=asyncio.FIRST_COMPLETED)
+        if task.done():
+            task.result()
         yield
     finally:
         await service.drain()

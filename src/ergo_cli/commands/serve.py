@@ -178,4 +178,5 @@ def _config(flags: ServiceOptions) -> "Config":
         "allow_models": tuple(flags.allow_model or ()),
     }
     # The process moves to the working folder.
-    return Config(**{k: v.absolute() if isinstance(v, Path) else v for k, v in given.items()})
+    given |= {name: value.absolute() for name, value in given.items() if isinstance(value, Path)}
+    return Config(**given)

@@ -35,4 +35,4 @@ def backlog(db: Connection) -> Backlog:
 
 def _counts(db: Connection, column: Column[str], values: tuple[str, ...]) -> dict[str, int]:
     query = select(column, func.count()).where(column.in_(values)).group_by(column)
-    return dict.fromkeys(values, 0) | {value: count for value, count in db.execute(query)}
+    return dict.fromkeys(values, 0) | dict(db.execute(query).all())
