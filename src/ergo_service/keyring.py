@@ -1,9 +1,9 @@
 """The digests of the live tokens, in memory, so that checking a request costs no query."""
 
 import asyncio
+import logging
 import math
 import time
-from contextlib import suppress
 from typing import Any
 
 from sqlalchemy import Connection, func, select
@@ -15,7 +15,6 @@ from .storage.database import Database
 from .storage.tables import tokens as table
 from .tokens import digest_of, live
 
-POLL_SECONDS = 1
 _VERSION = select(func.count(), func.count(table.c.revoked), func.sum(table.c.created))
 
 
@@ -42,10 +41,14 @@ class Keyring:
                 self._version, self._known = await self._database.read(self._read)
                 self._read_at = began
 
-    async def poll(self) -> None:
-        await asyncio.sleep(POLL_SECONDS)
-        with suppress(StoreError):  # the tokens last seen hold until the database is back
+    async def catch_up(self) -> None:
+        """If the database can't be read, the tokens last seen hold."""
+        try:
             await self.refresh()
+        except StoreError:
+            pass
+        except Exception:
+            logging.getLogger(__name__).exception("The tokens could not be read.")
 
     def _read(self, db: Connection) -> tuple[Any, dict[str, tuple[Caller, float]]]:
         if (version := db.execute(_VERSION).one()) == self._version:

@@ -71,7 +71,7 @@ async def redeem_code(request: Request, body: SignIn) -> Json:
 async def sign_out(call: Reading) -> Json:
     """Revoke this request's token, if it came from signing in."""
     revoked = await sign_in.sign_out(call.service.database, call.request.scope["digest"])
-    await call.request.app.state.keyring.refresh()
+    await call.request.app.state.keyring.catch_up()
     return Json(SignedOut(revoked))
 
 
@@ -80,7 +80,7 @@ async def create_token(call: Administering, body: NewToken) -> Json:
     """Only this reply has the secret."""
     database = call.service.database
     issued = await tokens.create(database, body.name, body.caller, body.scopes, body.expires_in)
-    await call.request.app.state.keyring.refresh()
+    await call.request.app.state.keyring.catch_up()
     return Json(issued, 201)
 
 
@@ -99,5 +99,5 @@ async def list_tokens(
 async def revoke_token(call: Administering, name: Annotated[str, Path(pattern=_NAME)]) -> Json:
     """Every instance refuses it, and ends its streams, within three seconds. Its runs go on."""
     revoked = await tokens.revoke(call.service.database, name)
-    await call.request.app.state.keyring.refresh()
+    await call.request.app.state.keyring.catch_up()
     return Json(revoked)

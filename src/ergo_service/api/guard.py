@@ -14,7 +14,7 @@ from ergo_runtime.errors import ErgoError, InputError
 
 from ..callers import Caller
 from ..errors import TooMany, Unauthorized
-from ..keyring import POLL_SECONDS, Keyring
+from ..keyring import Keyring
 from ..service import Service
 from ..tokens import digest_of
 from . import json_bodies
@@ -26,6 +26,7 @@ from .receiving import UPLOADS, Bodies, read_body, replaying
 MAX_OPEN = 5000
 """Requests of one caller's on one instance, streams and long polls included."""
 _FAILURES_A_SECOND = 20
+_POLL_SECONDS = 1
 _HEALTH = ("/healthz", "/readyz")
 _SIGN_IN = "/v1/sign-in"
 _CONSOLE = re.compile(r"/|/(?:assets|c)/.*|/(?:approvals|agents|settings)(?:/.*)?")
@@ -169,9 +170,10 @@ class Guard:
     async def _cut_off_the_revoked(self) -> None:
         """A request that has only just begun is left to finish, as signing out must be."""
         while True:
-            await self._keyring.poll()
-            before = time.monotonic() - POLL_SECONDS
+            await self._keyring.catch_up()
+            before = time.monotonic() - _POLL_SECONDS
             for limit, (digest, began) in self._open.items():
                 if began < before and not self._keyring.find(digest):
                     with suppress(RuntimeError):  # it is already being cut off
                         limit.reschedule(0)
+            await asyncio.sleep(_POLL_SECONDS)
