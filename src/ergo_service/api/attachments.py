@@ -29,7 +29,7 @@ async def upload_attachment(
     name = printable(" ".join(name.replace("\\", "/").rpartition("/")[2].split()))[:255]
     data = await call.request.body()
     row = await in_thread(lambda: attachments.new_row(call.caller.name, name or "file", data))
-    await call.service.database.write(lambda db: attachments.add(db, row))
+    await call.service.database.write(lambda db: attachments.add(db, row), size=len(data))
     return Json(attachments.info_of(row), 201, {"Location": f"/v1/attachments/{row['id']}"})
 
 
