@@ -113,6 +113,8 @@ async def undo_session(call: Running, session_id: PathId, body: Undoing | None =
     if service.workspaces.isolates(owner) or not checkpoints:
         cause = "There is no undo in a workspace that is kept apart from other callers'."
         raise Forbidden(cause, "Ask the agent to change the files back.", code="no-undo")
+    header = await service.database.read(lambda db: logs.header_of(db, session_id))
+    await service.workspaces.check(header.cwd)
     async with idle(service, session_id):
         report = await undo(
             service.store, checkpoints, session_id, scope=body.scope, dry_run=body.preview

@@ -74,16 +74,17 @@ def claim(db: Connection, session_ids: list[str]) -> list[Claim | float | NotFou
     ]
 
 
-def give_up(db: Connection, claimed: Claim, status: RunStatus, ending: Ending | None) -> None:
-    """For a run that the worker can't begin or go on with. The log stays as it is."""
+def give_up(db: Connection, claimed: Claim, status: RunStatus, ending: Ending | None) -> bool:
+    """For a run that the worker can't begin or go on with. False if it is another's by now."""
     if not (run := _still_claimed(db, claimed)):
-        return
+        return False
     if status == "failed" and run.first_seq:  # it keeps its work, and can be resumed
         status = "stopped"
     if status == "stopped" and run.cancel and not claimed.run.cancel:  # which came meanwhile
         runs.move(db, run, "queued", claims=0)
     else:
         runs.move(db, run, status, ending)
+    return True
 
 
 def put_back(db: Connection, claimed: Claim, seconds: float, counts: bool) -> None:
@@ -93,6 +94,11 @@ def put_back(db: Connection, claimed: Claim, seconds: float, counts: bool) -> No
         back = {"status": "queued", "wake": wake, "claims": claimed.run.claims + counts}
         db.execute(runs.UPDATE_RUN, {"key": run.id, **back})
         runs.schedule(db, run.session_id, None)
+
+
+def is_ours(db: Connection, claimed: Claim) -> bool:
+    lease = select(*sessions.c["token", "lease_until"]).where(sessions.c.id == claimed.header.id)
+    return leases.holds(db.execute(lease).first(), claimed.lease)
 
 
 def _still_claimed(db: Connection, claimed: Claim) -> Row[Any] | None:

@@ -177,6 +177,8 @@ class Worker:
                 del self.running[row.id]
         result = run.task.result()
         if hold.journal and hold.journal.session.outcome.status == "running":  # a write has failed
+            if not await self._database.read(partial(claiming.is_ours, claimed=claim)):
+                hold.lose()
             if hold.lost or row.claims + 1 >= MAX_CLAIMS:
                 raise StoreError(result.error or "The run's log can't be written.")
             soon = datetime.now(UTC) + timedelta(seconds=row.claims)
@@ -186,8 +188,9 @@ class Worker:
         return result.status
 
     async def _give_up(self, claim: Claim, status: RunStatus, ending: Ending) -> None:
-        await self._database.write(lambda db: claiming.give_up(db, claim, status, ending), True)
-        metrics.run_outcomes.labels(status).inc()
+        give_up = partial(claiming.give_up, claimed=claim, status=status, ending=ending)
+        if await self._database.write(give_up, patient=True):
+            metrics.run_outcomes.labels(status).inc()
 
     async def _put_back(self, claim: Claim, seconds: float, *, counts: bool) -> None:
         await self._database.write(lambda db: claiming.put_back(db, claim, seconds, counts), True)
