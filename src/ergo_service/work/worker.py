@@ -26,6 +26,7 @@ from ..storage import attachments, claiming
 from ..storage.claiming import Claim
 from ..storage.holds import Hold
 from ..storage.store import SqlStore
+from .lingering import linger
 from .marking import WrongWorkspace
 from .workspaces import Visit, Workspaces
 
@@ -53,6 +54,7 @@ class Worker:
         """By run id."""
         self._attempts: dict[asyncio.Task[float | None], Hold | None] = {}
         self._draining, self._ordered = asyncio.Event(), asyncio.Event()
+        self._approver = partial(linger, store, self._draining.is_set)
 
     @property
     def draining(self) -> bool:
@@ -139,14 +141,15 @@ class Worker:
         if job.after is not None:
             hosting.runtime.check(entry, job.prompt, **options)  # before the branch is left
             await switch(self._store, row.session_id, job.after)
-        run: Run = hosting.runtime.start(entry, job.prompt, **options)
+        run: Run = hosting.runtime.start(entry, job.prompt, approver=self._approver, **options)
         return run
 
     async def _resume(self, claim: Claim) -> Run:
         row = claim.run
         budget = msgspec.json.decode(row.budget, type=Budget) if row.budget else None
         decisions = {} if row.cancel or not claim.decisions else await self._still_open(claim)
-        return self._hosting().runtime.resume(row.session_id, decisions, budget=budget)
+        runtime = self._hosting().runtime
+        return runtime.resume(row.session_id, decisions, budget=budget, approver=self._approver)
 
     async def _still_open(self, claim: Claim) -> dict[str, Decision]:
         """One whose question is gone would stop the run each time. The next rest voids it."""
