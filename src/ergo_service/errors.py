@@ -52,5 +52,9 @@ class ModelFailed(Refusal):
     status = 502
 
 
+class HeadTooLarge(Refusal):
+    status = 431
+
+
 class Unavailable(StoreError):
     """The database can't be reached just now."""

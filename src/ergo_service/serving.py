@@ -9,6 +9,7 @@ from ergo_agent.ending import Ending
 from ergo_agent.listening import Listener, WebServer
 
 from .api.app import build_app
+from .api.connections import Connection
 from .api.metering import Metered
 from .service import Service
 
@@ -20,7 +21,7 @@ _LAST_REPLY_SECONDS = 3
 class _Web(WebServer):
     def __init__(self, service: Service) -> None:
         app = Metered(build_app(service))
-        super().__init__(app, http="httptools", timeout_keep_alive=_KEEP_ALIVE_SECONDS)
+        super().__init__(app, http=Connection, timeout_keep_alive=_KEEP_ALIVE_SECONDS)
         self.accepting: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:

@@ -26,6 +26,7 @@ _CODES = {
     409: "conflict",
     413: "too-large",
     429: "rate-limit",
+    431: "too-large",
 }
 _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")
 _OPERATORS_FIELDS = {"baseurl", "apikey", "allow", "cwd", "mcpservers", "root", "env", "trust"}

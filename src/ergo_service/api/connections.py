@@ -1,0 +1,62 @@
+"""Limits on what comes before the guard. uvicorn has none for a request's head."""
+
+import asyncio
+
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+
+from ergo_runtime.errors import InputError
+
+from ..errors import HeadTooLarge
+from .failures import failure
+
+_HEAD_BYTES = 64_000
+
+
+class Connection(HttpToolsProtocol):
+    _unparsed = 0
+    _giving_up: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._await_request()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._stop_waiting()
+        super().connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        self._unparsed += len(data)
+        super().data_received(data)
+        if self._unparsed > _HEAD_BYTES:
+            self._refuse(HeadTooLarge(f"The URL and headers are over {_HEAD_BYTES:,} bytes."))
+        elif self.cycle is None or self.cycle.response_complete:
+            self._await_request()
+
+    def on_headers_complete(self) -> None:
+        self._unparsed = 0
+        self._stop_waiting()
+        super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._unparsed = 0
+        super().on_body(body)
+
+    def send_400_response(self, msg: str) -> None:
+        self._refuse(InputError("This is not a valid HTTP request.", "Check its URL and headers."))
+
+    def _await_request(self) -> None:
+        if not self._giving_up:
+            self._giving_up = self.loop.call_later(self.timeout_keep_alive, self.transport.close)
+
+    def _stop_waiting(self) -> None:
+        if self._giving_up:
+            self._giving_up.cancel()
+            self._giving_up = None
+
+    def _refuse(self, error: InputError) -> None:
+        if not self.transport.is_closing():
+            reply = failure(error)
+            head = b"".join(b"%b: %b\r\n" % header for header in reply.raw_headers)
+            start = STATUS_LINE[reply.status_code] + head + b"connection: close\r\n\r\n"
+            self.transport.write(start + reply.body)
+            self.transport.close()
