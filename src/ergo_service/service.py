@@ -31,7 +31,7 @@ class Service:
         self.config, self.database, self.works, self.serves = config, database, works, serves
         self.store, self.workspaces = SqlStore(database), Workspaces(config, database)
         self.hosting = Hosting(config, self.store, self.workspaces)
-        self.feeds, self.watcher = Feeds(database), Watcher(database)
+        self.feeds, self.watcher = Feeds(database, self.store.holds), Watcher(database)
         self.worker = Worker(self.store, lambda: self.hosting, self.workspaces, self.feeds.publish)
         self.queue: Queue = LocalQueue(
             database, self.worker, config.concurrency, config.drain_seconds
@@ -53,6 +53,7 @@ class Service:
         """Readiness goes false, waits and streams end, and runs stop at their next step."""
         if not self.draining:
             self.draining = self.watcher.closing = True
+            self.feeds.close()
             await self.queue.drain()
 
     async def aclose(self) -> None:
@@ -80,6 +81,8 @@ async def open_service(
         service = Service(config, database, link, works=works, serves=serves)
         try:
             service.spawn(service.queue.serve())
+            service.spawn(service.feeds.serve())
+            service.spawn(service.watcher.serve())
             service.spawn(service.worker.obey_orders())
             if config.keep_days:
                 service.spawn(keep_tidy(database, config, config.keep_days))
