@@ -26,6 +26,8 @@ export async function refreshChoices(): Promise<void> {
 
 /** For the count in the sidebar. A failure leaves the last count. */
 export async function refreshApprovals(): Promise<void> {
-  const page = await api.get<Page<Approval>>("/v1/approvals?limit=100").catch(() => null);
-  if (page) openApprovals.value = page.items.length;
+  const count = async (kind: string) =>
+    (await api.get<Page<Approval>>(`/v1/${kind}?limit=100`)).items.length;
+  const counts = await Promise.all([count("approvals"), count("proposals")]).catch(() => null);
+  if (counts) openApprovals.value = counts[0] + counts[1];
 }
