@@ -5,6 +5,9 @@ from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any
 
+from ergo_runtime.concurrency import in_thread
+from ergo_runtime.errors import ErgoError
+
 from .config import Config
 from .feeds import Feeds
 from .hosting import Hosting
@@ -32,7 +35,7 @@ class Service:
         self.store, self.workspaces = SqlStore(database), Workspaces(config, database)
         self.hosting = Hosting(config, self.store, self.workspaces)
         self.feeds, self.watcher = Feeds(database, self.store.holds), Watcher(database)
-        self.worker = Worker(self.store, lambda: self.hosting, self.workspaces, self.feeds.publish)
+        self.worker = Worker(self.store, self._lend_hosting, self.workspaces, self.feeds.publish)
         self.queue: Queue = LocalQueue(
             database, self.worker, config.concurrency, config.drain_seconds
         )
@@ -42,12 +45,35 @@ class Service:
             worker = self.worker if works else None
             self.queue = TemporalQueue(link, config, database, worker, serves=serves)
         self.readiness, self.draining = Readiness(database, self.queue), False
+        self.load_error: str | None = None
+        """Why the last `reload` changed nothing."""
+        self._reloading = asyncio.Lock()
+        self._borrowers: set[asyncio.Task[Any]] = set()
+        """Those that advance a run on `hosting`."""
         self._tasks: set[asyncio.Task[Any]] = set()
 
-    def spawn(self, chore: Coroutine[Any, Any, None]) -> None:
+    def spawn(self, chore: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """It is cancelled when the service closes."""
         self._tasks.add(task := asyncio.create_task(chore))
         task.add_done_callback(self._tasks.discard)
+        return task
+
+    async def reload(self) -> None:
+        """New runs get the files as they are now. If those don't load, `load_error` says why."""
+        async with self._reloading:
+            try:
+                fresh = await in_thread(lambda: Hosting(self.config, self.store, self.workspaces))
+            except ErgoError as error:
+                self.load_error = str(error)
+                return
+            self.spawn(_retire(self.hosting, self._borrowers))
+            self.hosting, self._borrowers, self.load_error = fresh, set(), None
+
+    def _lend_hosting(self) -> Hosting:
+        if task := asyncio.current_task():
+            self._borrowers.add(task)
+            task.add_done_callback(self._borrowers.discard)
+        return self.hosting
 
     async def drain(self) -> None:
         """Readiness goes false, waits and streams end, and runs stop at their next step."""
@@ -62,6 +88,14 @@ class Service:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
         await self.hosting.runtime.aclose()
+
+
+async def _retire(hosting: Hosting, borrowers: set[asyncio.Task[Any]]) -> None:
+    try:
+        if borrowers:
+            await asyncio.wait(borrowers)
+    finally:
+        await hosting.runtime.aclose()
 
 
 @asynccontextmanager

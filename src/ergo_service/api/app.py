@@ -13,6 +13,7 @@ from ergo_runtime.errors import ErgoError
 
 from ..keyring import Keyring
 from ..service import Service
+from ..settings.sign_ins import SignIns
 from . import (
     access,
     agents,
@@ -27,6 +28,7 @@ from . import (
     runs,
     session_changes,
     sessions,
+    settings,
     webhooks,
 )
 from .description import describe
@@ -47,6 +49,7 @@ ROUTERS = [
     choices.router,
     events.router,
     webhooks.router,
+    settings.router,
     openai.router,
     console.router,
 ]
@@ -61,6 +64,7 @@ def build_app(service: Service) -> ASGIApp:
         generate_unique_id_function=lambda route: to_camel(route.name),
     )
     app.state.service = service
+    app.state.sign_ins = SignIns(service)
     app.state.keyring = keyring = Keyring(service.database, service.config.token)
     document = cache(lambda: describe(app))
 

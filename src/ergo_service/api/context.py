@@ -8,6 +8,7 @@ from ..callers import Caller, Scope
 from ..service import Service
 from ..storage.paging import PLACE
 from .bodies import ID
+from .origins import is_local
 
 
 class Call:
@@ -19,6 +20,10 @@ class Call:
         self.request = request
         self.service: Service = request.app.state.service
         self.caller: Caller = request.scope["caller"]
+
+    @property
+    def local(self) -> bool:
+        return is_local(self.service.config, self.request.headers)
 
     def owner(self, everyone: bool) -> str | None:
         """Whose things a listing shows. None is everyone's."""

@@ -5,10 +5,14 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from ipaddress import ip_address
 
+from starlette.datastructures import Headers
+
 from ..config import Config
 from ..errors import Forbidden
 
 _AUTHORITY = re.compile(r"(?:\[([0-9a-f:.]{2,45})\]|([a-z0-9_.-]{1,253}))(?::[0-9]{1,5})?")
+_THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
+_OF_A_PROXY = ("forwarded", "x-forwarded-", "x-real-ip", "via")
 
 
 class Origins:
@@ -39,6 +43,14 @@ class Origins:
             return ip_address(name).is_loopback or not self._loopback
         except ValueError:
             return name.rpartition(".")[2] == "localhost" or not (self._loopback or "." in name)
+
+
+def is_local(config: Config, headers: Headers) -> bool:
+    """Whether a request was made on the server's own machine, and came through no proxy."""
+    host = headers.get("host", "").lower()
+    own_page = headers.get("origin", f"http://{host}").lower() == f"http://{host}"
+    relayed = any(name.startswith(_OF_A_PROXY) for name in headers)
+    return config.loopback and _name_of(host) in _THIS_MACHINE and own_page and not relayed
 
 
 def _name_of(authority: str) -> str:

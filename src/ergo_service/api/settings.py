@@ -106,7 +106,7 @@ async def _try_provider(call: Call, name: str, asked: ProviderTrial, how: models
 
 @router.put("/mcp-servers/{name}", **returns(Overview))
 async def save_mcp_server(call: Administering, name: Name, form: mcp_servers.McpServerForm) -> Json:
-    """Add or change a server in the user's mcp.json. A new address needs its secrets given again."""
+    """Add or change a server in mcp.json. A new address needs its secrets given again."""
     return await _changed(call, lambda host: mcp_servers.save(host, name, form, call.local))
 
 

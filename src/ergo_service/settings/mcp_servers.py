@@ -179,16 +179,7 @@ def _revise_service(old: Entry, new: dict[str, Any], form: McpServerForm, local:
     else:
         put(new, dict.fromkeys(_BEARER_KEYS, ""))
         if auth == "bearer":
-            if not (token := form.bearer_token):
-                raise InputError(
-                    "It has no bearer token.", "Give one, or choose no authentication."
-                )
-            token = (
-                f"Bearer {token.strip().removeprefix('Bearer ')}" if type(token) is str else token
-            )
-            headers["Authorization"] = (
-                write(token) if type(token) is str else f"Bearer {write(token)}"
-            )
+            headers["Authorization"] = _bearer(form.bearer_token, local)
     put(new, {"headers": headers})
     was, oauth = as_object(new.get("oauth")), as_object(new.get("oauth"))
     if auth == "oauth":
@@ -205,6 +196,14 @@ def _revise_service(old: Entry, new: dict[str, Any], form: McpServerForm, local:
     sent = [key for key in oauth if key != "clientSecret" and (moved or oauth[key] != was.get(key))]
     if any("${" in str(text) for text in [url * moved, *(oauth[key] for key in sent)]):
         require_local(local, "A value that reads a variable")
+
+
+def _bearer(token: Value | None, local: bool) -> str:
+    if not token:
+        raise InputError("It has no bearer token.", "Give one, or choose no authentication.")
+    if isinstance(token, str):
+        return as_written(f"Bearer {token.strip().removeprefix('Bearer ')}", local)
+    return f"Bearer {as_written(token, local)}"
 
 
 def _headers(written: dict[str, Any], *, bearer: bool) -> dict[str, Any]:

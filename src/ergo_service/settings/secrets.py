@@ -45,7 +45,7 @@ def require_local(local: bool, what: str) -> None:
 
 
 def as_written(value: Value, local: bool) -> str:
-    """For a file where `${NAME}` is filled in. It has no escapes, so a default stands in for one."""
+    """For a file that fills in `${NAME}`. It has no escapes, so a default stands in for one."""
     if isinstance(value, Variable):
         require_local(local, "A value that reads a variable")
         return f"${{{value.variable}}}"

@@ -1,5 +1,6 @@
 """The settings as the API shows them. None of these has a place for a secret."""
 
+from collections.abc import Sequence
 from typing import Generic, Literal, TypeVar
 
 from ..records import Shown
@@ -108,7 +109,7 @@ class Trial(Shown):
 
     ok: bool
     message: str
-    items: list[Named] = []
+    items: Sequence[Named] = ()
     """The models, tools or sign-in methods that it has."""
     needs_sign_in: bool = False
 
