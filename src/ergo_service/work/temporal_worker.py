@@ -20,8 +20,6 @@ from .worker import Worker, report_fault
 _BEAT = timedelta(seconds=1)
 _RETRY_SECONDS = 2.0
 _GOODBYE_SECONDS = 5
-_POLLS = PollerBehaviorSimpleMaximum(2)
-"""Each open poll of a frozen worker swallows a task, until that times out."""
 
 log = logging.getLogger("ergo.queue")
 
@@ -61,8 +59,9 @@ class TemporalWorker:
             # No session sticks to a worker, which may be dead or have the wrong volume.
             max_cached_workflows=0,
             disable_eager_activity_execution=True,
-            workflow_task_poller_behavior=_POLLS,
-            activity_task_poller_behavior=_POLLS,
+            # Each open poll of a frozen worker swallows a task, until that times out.
+            workflow_task_poller_behavior=PollerBehaviorSimpleMaximum(2),
+            activity_task_poller_behavior=PollerBehaviorSimpleMaximum(1),
             max_heartbeat_throttle_interval=_BEAT,
             graceful_shutdown_timeout=timedelta(seconds=self._config.drain_seconds),
             debug_mode=True,  # or a pause of this process counts as a workflow's deadlock

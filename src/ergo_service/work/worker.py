@@ -179,7 +179,8 @@ class Worker:
             if self.running.get(row.id, (None,))[0] is run:
                 del self.running[row.id]
         result = run.task.result()
-        if hold.journal and hold.journal.session.outcome.status == "running":  # a write has failed
+        logged = hold.journal and hold.journal.session.outcome.status
+        if result.status == "failed" and logged != "failed":  # so it is a write that has failed
             if not await self._database.read(partial(claiming.is_ours, claimed=claim)):
                 hold.lose()
             if hold.lost or row.claims + 1 >= MAX_CLAIMS:
