@@ -35,7 +35,7 @@ class Power(Shown, kw_only=True):
     tier: Tier | None
     """None for an MCP server's tools, which are not known until it starts."""
     outcome: Outcome | None
-    """Of an ordinary call in the workspace. A rule for a path or a command may make an exception."""
+    """Of an ordinary call in the workspace. A rule for a path or a command may differ."""
     through: Chain
     """The shortest chain of delegates to one that has it. Empty if it is the agent's own."""
 
@@ -132,8 +132,8 @@ class Reach:
             tool=tool.name if tool else ability.name,
             only=None if ability.pattern == WHOLE else ability.pattern,
             denied=ability.denied,
-            tier=tool and tool.tier,
-            outcome=tool and self._judge(tool, ability.pattern),
+            tier=tool.tier if tool else None,
+            outcome=self._judge(tool, ability.pattern) if tool else None,
             through=chain,
         )
 

@@ -63,7 +63,7 @@ class Puppet(ModelServer):
         last = max(at for at, message in enumerate(messages) if message["role"] == "user")
         text = messages[last]["content"]
         text = text if isinstance(text, str) else text[0].get("text", "")
-        if not text.startswith("["):
+        if not text.startswith(('["', "[{", "[[")):
             return CHAT.says(f"You said: {text}")
         turn = sum(message["role"] == "assistant" for message in messages[last:])
         return self.play(json.JSONDecoder().raw_decode(text)[0][turn], (text, turn))

@@ -139,10 +139,21 @@ class _SavedOutput:
         return f"{part} in {self.path} for `read` or `grep`."
 
 
+def forget_saved(path: str) -> None:
+    """Delete a command's saved output, and no other kind of file."""
+    if _is_saved(os.path.basename(path)):
+        with suppress(OSError):
+            os.unlink(path)
+
+
+def _is_saved(name: str) -> bool:
+    return name.startswith(_SAVED_PREFIX) and name.endswith(".log")
+
+
 def _remove_old(folder: str) -> None:
     ours = []
     for name in os.listdir(folder):
-        if name.startswith(_SAVED_PREFIX) and name.endswith(".log"):
+        if _is_saved(name):
             with suppress(OSError):
                 status = os.lstat(path := os.path.join(folder, name))
                 if status.st_uid == os.getuid():

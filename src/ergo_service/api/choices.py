@@ -92,8 +92,8 @@ async def list_packages(call: Reading) -> Json:
         pin = root.pin if isinstance(root, PinnedRoot) else None
         return PackageInfo(
             name=name,
-            version=pin and pin.version,
-            commit=pin and pin.commit,
+            version=pin.version if pin else None,
+            commit=pin.commit if pin else None,
             source=(pin.source if pin else str(root.path)) if call.caller.is_admin else None,
             entry=root.entry,
             agents=counts[name],

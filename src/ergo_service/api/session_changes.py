@@ -144,7 +144,7 @@ async def list_inbox(call: Reading, session_id: PathId) -> Json:
 
 @router.delete("/inbox/{message_id}", status_code=204)
 async def withdraw_message(call: Running, session_id: PathId, message_id: PathId) -> None:
-    """One that the agent is taking at that very moment still arrives, as `message_delivered` tells."""
+    """One that the agent is taking just then still arrives, as `message_delivered` tells."""
     await session_of(call, session_id)
     if not await call.service.database.write(lambda db: logs.discard(db, session_id, message_id)):
         raise NotFound("waiting message", message_id)

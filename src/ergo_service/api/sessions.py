@@ -8,8 +8,12 @@ from pydantic import Field
 from sqlalchemy import Connection, select
 
 from ergo_runtime.concurrency import in_thread
+from ergo_runtime.messages import ToolResult
 from ergo_runtime.sessions import manage
+from ergo_runtime.sessions.entries import MessageAdded
+from ergo_runtime.sessions.jsonl import parse_entry
 from ergo_runtime.sessions.store import Log
+from ergo_runtime.tools.shell_output import forget_saved
 
 from .. import exports
 from ..idling import idle, refuse_if_active
@@ -109,7 +113,7 @@ async def list_sessions(
     cursor: PlaceCursor = None,
     limit: PageSize = 50,
 ) -> Json:
-    """The most recently active first. A search's page may be short or empty, and yet have a `next`."""
+    """The most recently active first. A search's page may be empty, and yet have a `next`."""
     query = select(*(column for column in table.c if column.name != "header"))
     if owner := call.owner(everyone):
         query = query.filter_by(owner=owner)
@@ -151,8 +155,8 @@ async def delete_session(call: Running, session_id: PathId) -> None:
     await session_of(call, session_id)
     async with idle(call.service, session_id) as lease:
         # First, so that a failure leaves a session to delete again.
-        if checkpoints := call.service.hosting.runtime.checkpoints:
-            await in_thread(lambda: checkpoints.forget(session_id))
+        _, bodies = await call.service.database.read(lambda db: logs.stored(db, session_id))
+        await in_thread(lambda: _forget_files(call, session_id, bodies))
 
         def remove(db: Connection) -> None:
             leases.give_back(db, [lease])
@@ -162,6 +166,15 @@ async def delete_session(call: Running, session_id: PathId) -> None:
             touch(db, session_id)
 
         await call.service.database.write(remove)
+
+
+def _forget_files(call: Call, session_id: str, bodies: list[bytes]) -> None:
+    if checkpoints := call.service.hosting.runtime.checkpoints:
+        checkpoints.forget(session_id)
+    for entry in map(parse_entry, (body for body in bodies if b'"saved"' in body)):
+        match entry:
+            case MessageAdded(message=ToolResult(details={"saved": str(path)})):
+                forget_saved(path)
 
 
 @router.post("/{session_id}/fork", **returns(SessionInfo, 201))

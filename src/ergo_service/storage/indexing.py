@@ -23,10 +23,9 @@ def effects_of(session: Session, entry: entries.EntryBase) -> Sequence[Effect]:
             return _passed_over(session, entry, call_id)
         case entries.ToolStarted():
             return _passed_over(session, entry, entry.call_id)
-        case entries.MessageAdded(thread=0, message=message) if entry.posted or isinstance(
-            message, AssistantMessage
-        ):
-            return _said(session, entry, message)
+        case entries.MessageAdded(thread=0, message=message):
+            is_said = entry.posted or isinstance(message, AssistantMessage)
+            return _said(session, entry, message) if is_said else ()
         case entries.RunStarted(spec=spec):
             started = partial(runs.started, run_id=entry.run_id, seq=entry.seq)
             if spec and spec.opening and spec.opening.proposal:
