@@ -31,6 +31,9 @@ def returns(kind: Any, *statuses: int, media_type: str = Json.media_type) -> dic
     """Arguments for a route's decorator. The first status is the usual one."""
     described.append(kind)
     (schema,), _ = msgspec.json.schema_components([kind], ref_template=REFERENCE)
+    if media_type == "text/event-stream":  # the schema is that of one frame
+        data = {"type": "string", "contentMediaType": Json.media_type, "contentSchema": schema}
+        schema = {"type": "object", "properties": {"id": {"type": "string"}, "data": data}}
     content = {"content": {media_type: {"schema": schema}}}
     statuses = statuses or (200,)
     responses = dict.fromkeys(statuses, content)
