@@ -40,7 +40,7 @@ async function bundle() {
     minify: true,
     lineLimit: 500,
     format: "esm",
-    target: ["chrome120", "firefox121", "safari17.2"],
+    target: ["chrome123", "firefox121", "safari17.5"],
     legalComments: "none",
     metafile: true,
     write: false,

@@ -20,12 +20,15 @@ export interface Me {
 }
 
 export interface Choices {
-  defaultAgent: string;
+  defaultAgent: string | null;
   model: string | null;
   models: string[];
+  modelPatterns: string[];
+  permissionMode: string;
   permissionModes: string[];
   thinkingLevels: string[];
   maxAttachmentBytes: number;
+  canUndo: boolean;
 }
 
 export interface AgentSummary {
@@ -36,10 +39,11 @@ export interface AgentSummary {
 
 export interface Session {
   id: string;
-  name: string | null;
+  name: string;
   title: string;
   agent: string;
-  status: Status;
+  status: Status | null;
+  seq: number;
   updatedAt: string;
 }
 

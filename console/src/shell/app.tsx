@@ -20,7 +20,8 @@ function Routed() {
   if (error) return <ErrorNote error={error} retry={() => location.reload()} />;
   const [section, ...rest] = path.value.split("/").slice(1).map(decodeURIComponent);
   const tail = rest.join("/");
-  if (!section) return choices.value?.model ? <Chat /> : <FirstRun />;
+  // An agent that the address names may be an external one, which needs no model.
+  if (!section) return choices.value?.model || location.search ? <Chat /> : <FirstRun />;
   if (section === "c" && tail) return <Chat key={tail} id={tail} />;
   if (section === "approvals") return <Approvals />;
   if (section === "agents") return <Agents name={tail} />;

@@ -1,0 +1,28 @@
+const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
+
+export function duration(milliseconds: number): string {
+  const seconds = Math.max(0, milliseconds) / 1000;
+  if (seconds < 60) return `${seconds.toFixed(seconds < 10 ? 1 : 0)} s`;
+  const minutes = Math.floor(seconds / 60);
+  if (minutes < 60) return `${minutes} min ${Math.floor(seconds % 60)} s`;
+  return `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
+}
+
+export function bytes(count: number): string {
+  if (count < 1024) return `${count} bytes`;
+  return count < 2 ** 20
+    ? `${Math.round(count / 1024)} KiB`
+    : `${+(count / 2 ** 20).toFixed(1)} MiB`;
+}
+
+function money(cost: number): string {
+  return cost > 0 && cost < 0.0001 ? "under $0.0001" : `$${cost.toFixed(cost < 1 ? 4 : 2)}`;
+}
+
+/** Null is unknown, and undefined is nothing yet. */
+export function spent(tokens: number | null | undefined, cost: number | null | undefined): string {
+  if (tokens === undefined) return "";
+  const used =
+    tokens === null ? "tokens unknown" : `${compact.format(tokens).toLowerCase()} tokens`;
+  return `${used} · ${typeof cost === "number" ? money(cost) : "cost unknown"}`;
+}
