@@ -22,3 +22,9 @@ def server(tmp_path_factory, puppet):
 @pytest.fixture
 def api(server):
     return server.api
+
+
+@pytest.fixture(scope="session")
+def new_database(tmp_path_factory):
+    """Gives the URL of an empty one. `tests/slow` repeats such tests on MySQL and PostgreSQL."""
+    return lambda: f"sqlite:///{tmp_path_factory.mktemp('database')}/ergo.db"
