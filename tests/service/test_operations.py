@@ -1,0 +1,151 @@
+import json
+import re
+import signal
+import sqlite3
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from ..cli.test_docs import SHELL
+from ..core.model_server import CHAT, ModelServer
+from .kit import TOKEN, Client, Process, Server, call, prepare, until
+
+
+def measure(api):
+    families = text_string_to_metric_families(api.request("GET", "/metrics").raw.decode())
+    samples = (sample for family in families for sample in family.samples)
+    return {(each.name, *each.labels.values()): each.value for each in samples}
+
+
+def test_probes_need_no_token_and_metrics_count_what_happened(api, server):
+    stranger, before = Client(server.port, None), measure(api)
+    assert stranger.get("/healthz") == stranger.get("/readyz") == {"status": "ok"}
+    stranger.get("/metrics", code=401)
+    api.request("GET", "/v1/made-up")
+    paused = api.run(call("write", path="metered.txt", content="x"), "Done.")
+    done = api.run("Hello.")
+    completed = "ergo_run_outcomes_total", "completed"
+    with api.events(f"/v1/sessions/{done['sessionId']}/events"):
+        after = until(
+            lambda: (now := measure(api)).get(completed, 0) > before.get(completed, 0) and now
+        )
+    assert after["ergo_open_streams",] >= 1
+    for key in (
+        ("ergo_http_requests_total", "GET", "/v1/runs/{run_id}", "200"),
+        ("ergo_http_requests_total", "GET", "none", "401"),
+        ("ergo_runs", "paused"),
+        ("ergo_commit_group_size_count",),
+    ):
+        assert after[key] > before.get(key, 0), key
+    assert not re.search(f"made-up|{done['id']}", str(after))
+    api.post(f"/v1/runs/{paused['id']}/cancel")
+    until(lambda: measure(api)["ergo_open_streams",] == 0)
+
+
+def test_the_manuals_first_run_works(server):
+    block = next(b for b in SHELL if b.page == "docs/service.md" and "curl" in b.text)
+    text = block.text.replace("http://127.0.0.1:8642", server.url)
+    env = server.ergo.env | {"ERGO_TOKEN": TOKEN}
+    done = subprocess.run(["bash", "-ec", text], env=env, capture_output=True, check=True)
+    assert json.loads(done.stdout)["status"] == "completed"
+
+
+def test_a_drain_ends_waits_keeps_secrets_and_exits_cleanly(ergo, puppet):
+    secrets = {"ERGO_WEBHOOK_SECRET_SPARE": "hush-hush-1", "ERGO_TEMPORAL_API_KEY": "hush-hush-2"}
+    holding = call("bash", command="touch began; until [ -e go ]; do sleep 0.05; done")
+    arguments = *prepare(ergo, puppet), "--permission-mode", "bypassPermissions"
+    with Server(ergo, *arguments, "--concurrency", 1, env=secrets) as server:
+        api, run = server.api, server.api.start(holding, "A private prompt.")
+        until((ergo.cwd / "began").exists)
+        api.start("Queued.")
+        now = measure(api)
+        assert now["ergo_active_runs",] == now["ergo_queue_depth",] == 1
+        assert now["ergo_queue_age_seconds",] > 0
+        if sys.platform == "linux":
+            shown = Path(f"/proc/{server.process.pid}/environ").read_text()
+            assert "HOME=" in shown and not re.search(f"hush|{TOKEN}", shown)
+        with ThreadPoolExecutor() as pool, api.events(f"/v1/runs/{run['id']}/events") as events:
+            waiting = pool.submit(api.wait, run)
+            server.process.terminate()
+            assert "result" not in [event["type"] for event in events]
+            assert waiting.result()["status"] == "running"
+        assert api.get("/readyz", code=503)["error"]["code"] == "draining"
+        api.get("/healthz")
+        (ergo.cwd / "go").touch()
+        assert server.process.wait(60) == 0
+    lines = [json.loads(line) for line in server.log.splitlines()]
+    started = next(line for line in lines if line["message"] == "run started")
+    assert (started["run_id"], started["session_id"]) == (run["id"], run["sessionId"])
+    assert not re.search(f"private prompt|hush|{TOKEN}", server.log)
+
+
+def test_with_no_set_up_it_shows_a_token_once_and_opens_the_console(ergo):
+    (browser := ergo.home / "browser").write_text('#!/bin/sh\necho "$1" > "$HOME/opened"\n')
+    browser.chmod(0o755)
+    with Process(ergo, "serve", "--port", 0, "--open", env={"BROWSER": str(browser)}) as first:
+        port = int(first.expect(r"Serving at http://127\.0\.0\.1:(\d+)")[1])
+        token = first.expect(r"Token, shown only now.*: (\S+)")[1]
+        link, code = first.expect(r"(http\S+#sign-in=(\S+))").groups()
+        until(lambda: (opened := ergo.home / "opened").exists() and link in opened.read_text())
+        assert Client(port, None).post("/v1/sign-in", {"code": code})["token"]
+        assert "No model is set up" in first.log
+        assert "Can't listen" in ergo("serve", "--port", port, code=2).stderr
+    with Server(ergo, env={"ERGO_TOKEN": ""}) as second:
+        assert Client(second.port, token).get("/v1/me")["caller"] == "operator"
+        assert token not in second.log
+
+
+def test_spending_is_counted_and_a_later_signal_ends_a_drain(ergo):
+    usage = {"choices": [], "usage": {"prompt_tokens": 1000, "completion_tokens": 7}}
+    more = "-m", "openai-chat/gpt-4o", "--drain-seconds", 600
+    with ModelServer() as model, Server(ergo, *prepare(ergo, model), *more) as server:
+        model.answers += CHAT.reply(*CHAT.text("Hello."), usage), [600.0]
+        cost = server.api.run()["cost"]
+        server.api.start()
+        until(lambda: len(model.requests) == 2)
+        now = measure(server.api)
+        assert (now["ergo_tokens_total", "input"], now["ergo_tokens_total", "output"]) == (1000, 7)
+        assert now["ergo_cost_dollars_total",] == (cost or 0)
+        assert now["ergo_unpriced_replies_total",] == (cost is None)
+        until(lambda: server.process.send_signal(signal.SIGTERM) or server.process.poll())
+        assert server.process.returncode == 130
+
+
+def test_retention_deletes_only_what_is_idle(ergo, puppet):
+    arguments = *prepare(ergo, puppet), "--data", "data", "--allow", "write(undoable)"
+    with Server(ergo, *arguments) as server:
+        api = server.api
+        used, _, fresh = (
+            api.post(f"/v1/attachments?name={n}.txt", f"File {n}.".encode())["id"] for n in range(3)
+        )
+        old = api.run(call("write", path="undoable", content="x"), "Done.")
+        paused = api.run(call("write", path="other", content="x"), "Done.", attachments=[used])
+        recent = api.run("Hello.")
+        server.stop()
+    vaults = ergo.cwd / "data/checkpoints"
+    assert any(path.is_dir() for path in vaults.iterdir())
+    with closing(sqlite3.connect(ergo.cwd / "data/ergo.db", isolation_level=None)) as db:
+        db.execute("UPDATE sessions SET updated = 1 WHERE id != ?", [recent["sessionId"]])
+        db.execute("UPDATE runs SET updated = 1 WHERE id != ?", [recent["id"]])
+        db.execute("UPDATE attachments SET created = 1 WHERE id != ?", [fresh])
+        with Server(ergo, *arguments, "--keep-days", 30) as server:
+            server.expect('"sessions":1,"attachments":1')
+            server.api.get(f"/v1/runs/{old['id']}", code=404)
+            assert old["sessionId"] not in "".join(db.iterdump())
+            assert not any(path.is_dir() for path in vaults.iterdir())
+            assert {key for (key,) in db.execute("SELECT id FROM attachments")} == {used, fresh}
+            server.api.post(f"/v1/approvals/{paused['approvals'][0]['id']}/approve")
+            assert (server.api.wait(paused)["text"], server.api.wait(recent)) == ("Done.", recent)
+
+
+def test_a_bad_start_says_what_to_do(ergo):
+    assert "Add --temporal" in ergo("worker", code=2).stderr
+    assert "above 0" in ergo("serve", "--keep-days", 0, code=2).stderr
+    without_the_extra = "import sys; sys.modules['fastapi'] = None; import ergo_cli.__main__"
+    ergo.argv = [sys.executable, "-c", without_the_extra]
+    for command in ("serve", "worker"):
+        assert "'.[service]'" in ergo(command, code=2).stderr
