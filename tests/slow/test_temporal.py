@@ -221,6 +221,8 @@ def test_a_workspace_that_is_not_the_same_is_refused_until_it_is_accepted(cluste
     shutil.rmtree(home / "stale")
     (ergo.home / "backup").rename(home / "stale")
 
+    cluster.sql("UPDATE workspaces SET updated = 0")  # nobody has been at work in them lately
+
     runs = {name: writing("second", sessionId=run["sessionId"]) for name, run in first.items()}
     fresh = writing("third", workspace="missing")
     stopped = [reaches(api, run, "stopped") for run in (*runs.values(), fresh)]

@@ -114,7 +114,10 @@ async def connect(config: Config) -> Link:
         cause = f"Temporal at {config.temporal} can't be reached ({detail})."
         fix = "Check the address and the TLS options, and that it is running."
         raise InputError(cause, fix, code="temporal") from None
-    await link.check()
+    try:
+        await link.check()
+    except Unavailable as error:
+        raise InputError(error.cause, error.fix, code=error.code) from None
     return link
 
 

@@ -86,7 +86,7 @@ class TemporalQueue:
             self._queued.remove(session_id := await self._unsent.get())
             try:
                 await self._link.signal(session_id)
-            except RPCError as error:
+            except Exception as error:
                 self._reminded.pop(session_id, None)
                 self._complain("Runs are delayed, since Temporal is not available: %s", error)
             finally:

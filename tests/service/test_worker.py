@@ -1,0 +1,43 @@
+"""What a worker does with a run that it can't simply advance."""
+
+import sqlite3
+from contextlib import closing
+
+from .kit import call
+
+
+def database_of(server):
+    return server.ergo.config / "ergo/service/ergo.db"
+
+
+def test_the_operators_named_workspace_does_not_open_the_data_folder(api, server, puppet):
+    reading = call("read", path=str(database_of(server)))
+    run = api.run(reading, "Done.", workspace="beside-the-database")
+    assert run["status"] == "completed"
+    assert "outside the workspace" in puppet.requests[-1].body["messages"][-1]["content"]
+
+
+def test_a_decision_on_a_question_that_is_gone_does_not_stop_the_run(api, server):
+    run = api.run(call("write", path="decided.txt", content="x"), "Done.")
+    key, gone = run["approvals"][0]["id"], f"{run['sessionId']}-1"
+    with closing(sqlite3.connect(database_of(server), timeout=30)) as db, db:
+        db.execute(
+            "INSERT INTO approvals (id, session_id, run_id, owner, body, state, decision, created)"
+            " SELECT ?, session_id, run_id, owner, body, 'decided', ?, created"
+            " FROM approvals WHERE id = ?",
+            (gone, b'{"approved": true}', key),
+        )
+    api.post(f"/v1/approvals/{key}/approve")
+    assert api.wait(run)["text"] == "Done."
+    assert api.get(f"/v1/approvals/{gone}")["status"] == "void"
+
+
+def test_a_run_that_cannot_start_fails_and_its_session_goes_on(api, server):
+    folder = server.ergo.config / "ergo/service/workspaces/operator/gone"
+    first = api.run("First.", workspace="gone")
+    folder.rmdir()
+    failed = api.run("Never.", sessionId=first["sessionId"])
+    assert (failed["status"], failed["firstSeq"]) == ("failed", None)
+    assert "working folder is not there" in failed["error"]
+    folder.mkdir()
+    assert api.run("Again.", sessionId=first["sessionId"])["text"] == "Again."
