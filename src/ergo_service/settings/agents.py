@@ -161,11 +161,12 @@ def _agent(host: Host, written: dict[str, Any]) -> ExternalAgent:
 
 
 def _words(entry: dict[str, Any]) -> list[str]:
-    if isinstance(args := entry.get("args"), str):
+    args = written = entry.get("args")
+    if isinstance(written, str):
         try:
-            args = shlex.split(args)
+            args = shlex.split(written)
         except ValueError:  # its fault is shown
-            args = args.split()
+            args = written.split()
     return [str(entry.get("command") or ""), *as_words(args)]
 
 
