@@ -92,7 +92,9 @@ def writing_engine(url: URL, *, migrating: bool = False) -> Engine:
     untimed = migrating and kind != "sqlite"
     statements = [] if untimed else _WRITING[kind]
     waits = {"read_timeout": None} if untimed and kind == "mysql" else {}
-    engine = _engine(url, statements, waits, isolation_level=level, poolclass=NullPool)
+    # A rollback on closing would only log a traceback, when the server has gone.
+    unpooled = {"poolclass": NullPool, "pool_reset_on_return": None}
+    engine = _engine(url, statements, waits, isolation_level=level, **unpooled)
     if kind == "sqlite":  # it has no row locks, so a writer takes the whole file at once
         event.listen(engine, "begin", lambda db: db.exec_driver_sql("BEGIN IMMEDIATE"))
     return engine
