@@ -56,7 +56,7 @@ async def _names(call: Call) -> list[str]:
 
 
 _completion = returns(replies.Completion)
-_completion["responses"][200]["content"]["text/event-stream"] = {"schema": {"type": "string"}}
+_completion["responses"][200]["content"]["text/event-stream"] = {"schema": {"type": "object"}}
 
 
 @router.post("/chat/completions", **_completion)
