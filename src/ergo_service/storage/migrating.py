@@ -24,7 +24,7 @@ _WAIT_SECONDS = 600
 # Each is held until the connection ends. On SQLite, the transaction itself is the lock.
 _LOCKS = {
     "sqlite": "SELECT 1",
-    "mysql": "SELECT get_lock(concat('ergo-', md5(database())), 0)",
+    "mysql": "SELECT get_lock(left(concat('ergo-', database()), 64), 0)",
     "postgresql": "SELECT pg_try_advisory_lock(hashtext('ergo'))",
 }
 
