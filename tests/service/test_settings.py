@@ -84,10 +84,14 @@ def test_a_first_model_is_tried_saved_and_used_without_a_restart(desk):
 
     desk.save("providers/lab", **lab, models=["large", "small"])
     assert desk.choose("lab/small").json["defaultModel"]["inUse"] == "lab/small"
+    assert api.get("/v1/choices")["models"] == ["lab/small", "lab/large"]
     assert api.run("Hello.", agent="plain-model")["text"] == "Hello."
     assert desk.model.requests[-1].body["model"] == "small"
     assert "answered" in desk.ergo("models", "test", "lab/small").stdout
     assert (desk.ergo.config / "models.json").stat().st_mode & 0o777 == 0o600
+
+    api.run(call("read", path=str(desk.ergo.config / "models.json")), "Done.")
+    assert "a-key-with" not in str(desk.model.requests[-1].body)
 
     fixed = api.get("/v1/settings")["fixed"]
     assert {"name": "retry", "value": "false", "source": "the environment"} in fixed
@@ -146,11 +150,14 @@ def test_secrets_are_kept_but_never_shown_or_moved(desk):
         "own": program | {"env": {"WORD": SECRET}},
     }
     path = desk.write("mcp.json", {"mcpServers": servers, "theirs": 1})
+    agents = {"x": {"command": "agent", "args": ["--token", SECRET]}}
+    desk.write("settings.json", {"ergo": {"externalAgents": agents}})
     desk.save("providers/lab", **desk.lab, headers={"X-A": SECRET})
     web, own = desk.item("mcp-servers/web"), desk.item("mcp-servers/own")
     said = [
         desk.save("mcp-servers/web", transport="http", url=web["url"], headers={"X-A": None}),
         desk.save("mcp-servers/own", transport="stdio", args=own["args"], env={"WORD": None}),
+        desk.api.get("/v1/agents/x"),
         desk.test("mcp-servers/web"),
         failed := desk.test("mcp-servers/own"),
         desk.put("providers/lab", apiKey=[SECRET]).raw,

@@ -136,7 +136,7 @@ def test_an_mcp_program_is_added_used_and_removed(browser, server, model, ergo):
         expect(field(form, "Value of variable 1")).to_have_value("")
         press(form, "Save")
         press(card(page, "notes"), "Test")
-        expect(card(page, "notes")).to_contain_text("It has 2 tools")
+        expect(card(page, "notes")).to_contain_text("Tell the word")
         review(page, "mcp")
 
         assert WORD in tool_result(server, model, "mcp__notes__word")
@@ -144,7 +144,7 @@ def test_an_mcp_program_is_added_used_and_removed(browser, server, model, ergo):
         press(card(page, "notes"), "Remove")
         press(form, "Remove")
         expect(page.get_by_text("None yet.")).to_be_visible()
-    assert json.loads(ergo("mcp", "list", "--json").stdout) in ([], {"servers": []})
+    assert json.loads(ergo("mcp", "list", "--json").stdout) == []
 
 
 def test_an_mcp_server_is_signed_in_to_and_out_of(browser, server, model, ergo):
@@ -203,7 +203,18 @@ def test_an_external_agent_is_added_signed_in_and_used(browser, bare, ergo):
         expect(coder).to_contain_text("Signs in by key")
         page.goto("/")
         press(page, "Chat with an external agent")
-        expect(page.get_by_role("main").locator("textarea")).to_be_visible()
+        field(page, "Agent").select_option("coder")
+        acp_program(ergo.home / "acp", auth=["key"], locked="session/new", never_signed=True)
+        say(page, "Hi")
+        expect(page.get_by_text("Authentication required").first).to_be_visible()
+        press(page, "Sign in to coder")
+        expect(page.get_by_text("asks for a sign-in.")).to_be_visible()
+        review(page, "chat-sign-in")
+        acp_program(ergo.home / "acp", auth=["key"], locked="session/new")
+        press(page, "Sign in: Key")
+        expect(page.get_by_text("Signed in.")).to_be_visible()
+        say(page, "Hi again")
+        expect(page.get_by_role("main").get_by_text("Hello.")).to_be_visible()
     assert bare.api.run(agent="coder")["text"] == "Hello."
     assert "Hello." in ergo("run", "-a", "coder", "Hi").stdout
 

@@ -36,7 +36,7 @@ export function Entries({ title, about, listing, adding, onAdd, children }: Entr
       <ErrorNote error={listing.fault} />
       {children.length > 0 && <ul class="plain stack tight">{children}</ul>}
       {children.length === 0 && !listing.fault && <p class="card muted none">None yet.</p>}
-      <p class="muted small place">
+      <p class="muted small anywhere">
         Kept in <code>{listing.file}</code>, which the command line also reads.
       </p>
     </section>
@@ -64,7 +64,7 @@ export function Card({ kind, item, summary, badges, actions, onEdit, children }:
             <h3>{item.name}</h3>
             {badges}
           </div>
-          <code class="muted place">{summary}</code>
+          <code class="muted anywhere">{summary}</code>
         </div>
         <div class="row">
           {actions}
@@ -79,7 +79,7 @@ export function Card({ kind, item, summary, badges, actions, onEdit, children }:
         </div>
       </div>
       {item.locked && (
-        <p class="muted small place">
+        <p class="muted small anywhere">
           <Icon of={Lock} /> Read-only here. {item.locked} From <code>{item.source}</code>
         </p>
       )}
@@ -135,20 +135,22 @@ export function Editor(props: EditorProps) {
     <Dialog title={title} onClose={onClose}>
       <form ref={form} class="stack settings-form" onSubmit={submit} onInput={trial.clear}>
         {children}
-        <Outcome of={trial} listed />
-        <ErrorNote error={saving.error} />
-        {isStale && (
-          <Button onClick={() => save(current?.revision)}>Save over the other change</Button>
-        )}
-        <div class="row">
-          <Button busy={trial.busy} onClick={test}>
-            Test
-          </Button>
-          <span class="grow" />
-          <Button onClick={onClose}>Cancel</Button>
-          <Button kind="primary" type="submit" busy={saving.busy}>
-            Save
-          </Button>
+        <div class="stack tight editor-foot">
+          <Outcome of={trial} listed />
+          <ErrorNote error={saving.error} />
+          {isStale && (
+            <Button onClick={() => save(current?.revision)}>Save over the other change</Button>
+          )}
+          <div class="row">
+            <Button busy={trial.busy} onClick={test}>
+              Test
+            </Button>
+            <span class="grow" />
+            <Button onClick={onClose}>Cancel</Button>
+            <Button kind="primary" type="submit" busy={saving.busy}>
+              Save
+            </Button>
+          </div>
         </div>
       </form>
     </Dialog>

@@ -128,18 +128,20 @@ interface SecretProps extends Bound<Secret> {
   /** It may come from a command. */
   commands?: boolean;
   removable?: boolean;
+  /** It can only be typed. */
+  plain?: boolean;
 }
 
 function SecretInput(props: SecretProps & { id?: string; "aria-describedby"?: string }) {
-  const { label, value, onChange, commands, removable, ...labelled } = props;
-  const local = settings.value?.local;
+  const { label, value, onChange, commands, removable, plain, ...labelled } = props;
+  const local = settings.value?.local && !plain;
   const sources = {
     text: "Text",
     ...(local && { variable: "Variable" }),
     ...(local && commands && { command: "Command" }),
     ...(removable && value.stored && { none: "Remove" }),
   };
-  const kept = value.stored && value.from !== "none" ? "Saved. Leave empty to keep it" : "";
+  const kept = value.stored && value.from !== "none" ? "Saved, and kept" : "";
   const input = {
     ...VERBATIM,
     ...labelled,

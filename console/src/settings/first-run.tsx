@@ -64,7 +64,7 @@ function SetUp({ shown }: { shown: Overview }) {
       <Button kind="primary" type="submit" busy={trial.busy}>
         Test, save and start chatting
       </Button>
-      <p class="muted small place">
+      <p class="muted small anywhere">
         The test is one small request. If it works, this is saved in{" "}
         <code>{shown.providers.file}</code>.
       </p>
@@ -82,9 +82,7 @@ export default function FirstRun() {
         <div class="stack first-run">
           <div>
             <h2>Connect a model</h2>
-            <p class="muted">
-              Paste a provider's key, or give the address of a server that you run.
-            </p>
+            <p class="muted">Paste a provider's key, or give your own server's address.</p>
           </div>
           <Loaded>
             {(shown) =>

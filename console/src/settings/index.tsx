@@ -23,7 +23,7 @@ function Fixed({ shown }: { shown: Overview }) {
       {shown.fixed.length === 0 && <p class="card muted none">Nothing is.</p>}
       <ul class="plain stack tight">
         {shown.fixed.map(({ name, value, source }) => (
-          <li key={`${name} ${source}`} class="card place">
+          <li key={`${name} ${source}`} class="card anywhere">
             <h3>{name}</h3>
             <code>{value}</code>
             <p class="muted small">From {source}</p>

@@ -108,7 +108,7 @@ export function ProviderAccess({ state: { form, bind }, shown, brief }: AccessPr
   const isHosted = Boolean(usual && !known?.selfHosted);
   const keyHint = known?.keyVariable
     ? `Left empty, the server's ${known.keyVariable} is used.`
-    : `${isHosted ? "" : "If the server needs one. "}Once saved, it is never shown again.`;
+    : `${isHosted ? "" : "If the server needs one. "}It is never shown again.`;
   return (
     <>
       {!form.opened && (
@@ -131,7 +131,14 @@ export function ProviderAccess({ state: { form, bind }, shown, brief }: AccessPr
           {...bind("api")}
         />
       )}
-      <SecretField label="API key" hint={keyHint} commands removable {...bind("apiKey")} />
+      <SecretField
+        label="API key"
+        hint={form.apiKey.stored ? "Leave it empty to keep the saved one." : keyHint}
+        commands
+        removable
+        plain={brief}
+        {...bind("apiKey")}
+      />
     </>
   );
 }

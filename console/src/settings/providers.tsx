@@ -39,7 +39,7 @@ function DefaultModel({ shown }: { shown: Overview }) {
         <div class="row default-model">
           <Text
             label="Default model"
-            placeholder="PROVIDER/ID, or empty for the first that is set up"
+            placeholder="PROVIDER/ID"
             suggestions={offered}
             value={typed ?? saved}
             onChange={setTyped}
@@ -49,7 +49,7 @@ function DefaultModel({ shown }: { shown: Overview }) {
           </Button>
         </div>
       )}
-      <p class="muted small place" role="status">
+      <p class="muted small anywhere" role="status">
         {inUse ? `New runs use ${inUse}.` : "No model is set up yet."} {locked}
       </p>
       <ErrorNote error={error} />
@@ -143,7 +143,7 @@ export function Providers({ shown }: { shown: Overview }) {
       >
         {used.map((provider) => (
           <ProviderCard
-            key={provider.name}
+            key={`${provider.name} ${provider.revision}`}
             provider={provider}
             onEdit={() => setEditing({ provider })}
           />

@@ -99,7 +99,7 @@ export function Tokens() {
             <li key={name} class="card row" aria-label={name}>
               <div class="grow">
                 <div class="row wrap">
-                  <h3 class="place">{name}</h3>
+                  <h3 class="anywhere">{name}</h3>
                   <Badge tone={status === "active" ? "ok" : "neutral"}>{status}</Badge>
                   {name === me.value?.token && <Badge tone="accent">This browser</Badge>}
                 </div>

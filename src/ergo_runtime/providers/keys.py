@@ -39,6 +39,8 @@ class Keys:
             if not written.startswith("!"):
                 parts = [env.get(name, "") for name in _variables(written)]
                 self._keep(*parts, "" if self._unset(written) else self._expand(written))
+                if "$$" in written or "$!" in written:  # as a reader of the file would see it
+                    self._keep(written)
 
     def first_set(self, *variables: str) -> Key | None:
         keys = (Key(name, self._env.get(name, "").strip()) for name in variables)

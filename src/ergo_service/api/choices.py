@@ -63,6 +63,9 @@ async def get_choices(call: Reading) -> Json:
     with suppress(InputError):  # a root with several agents may have no default
         agent = await in_thread(hosting.default_agent)
     allowed, mode = service.config.allow_models, hosting.policy.mode
+    if call.caller.is_admin:
+        providers = hosting.host.models.providers.items()
+        allowed += tuple(f"{name}/{key}" for name, entry in providers for key in entry.model_ids)
     patterns = [name for name in allowed if set(name) & set("*?[")]
     return Json(
         Choices(

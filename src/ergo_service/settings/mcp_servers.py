@@ -152,6 +152,8 @@ def _revised(
     (_revise_program if is_program else _revise_service)(before, new, form, local)
     if form.enabled is not None and form.enabled == before.disabled:
         put(new, {"enabled": "", "disabled": not form.enabled})
+        if new.get("exposure") == "hidden" and not new.get("toolExposure"):
+            del new["exposure"]
     try:
         config_of(_entry(host, name, new), None, host.project.folder)
     except InputError as error:

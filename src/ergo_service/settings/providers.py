@@ -122,7 +122,8 @@ def revised(
         ids = dict.fromkeys(filter(None, map(str.strip, form.models)))
         others = [model for model in _models(old) if not _is_chat(model)]
         put(new, {"models": [*(had.get(each, {"id": each}) for each in ids), *others]})
-    if new.get("baseUrl") != old.get("baseUrl"):
+    # With no base URL, a cloud's protocol decides the address.
+    if (new.get("baseUrl") or new.get("api")) != (old.get("baseUrl") or old.get("api")):
         refuse_to_move(["the key"] * (form.api_key is None and "apiKey" in old) + kept)
         _keep_model_headers_at_home(host, new)
     if any(new.get(key) != old.get(key) for key in ("baseUrl", "api", "apiKey")):

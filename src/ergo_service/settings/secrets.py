@@ -1,6 +1,7 @@
 """Secrets go into a form, and never come out."""
 
 import re
+import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -109,6 +110,10 @@ def masked(words: Sequence[str]) -> list[str]:
     )
     pattern = "|".join(whole)
     return [re.sub(pattern, HIDDEN, word) if pattern else word for word in words]
+
+
+def masked_line(command: str) -> str:
+    return shlex.join(masked(shlex.split(command)))
 
 
 def unmasked(typed: Sequence[str], stored: Sequence[str]) -> list[str]:
