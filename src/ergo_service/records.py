@@ -15,6 +15,8 @@ from ergo_runtime.status import Limit, Status
 
 RunStatus = Status | Literal["queued", "throttled"]
 WORKING = ("queued", "running")
+UNDER_WAY = (*WORKING, "throttled")
+"""Any other run is at rest: it has ended, or waits for a human."""
 ACTIVE = (*WORKING, "paused", "throttled")
 """The session's later runs wait for a run in one of these states."""
 Kind = Literal["agent", "graph", "model", "proposal"]

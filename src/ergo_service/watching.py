@@ -1,23 +1,52 @@
-"""Waiting for a run to come to rest, whichever process advances it."""
+"""Waiting for runs to come to rest, whichever process advances them, with one query for all."""
 
 import asyncio
-import time
+from contextlib import suppress
+
+from sqlalchemy import Connection, bindparam, select
+
+from ergo_runtime.errors import StoreError
 
 from .callers import Caller
-from .records import RunInfo
+from .errors import NotFound
+from .records import UNDER_WAY, RunInfo
 from .storage import runs, steering
 from .storage.database import Database
+from .storage.tables import runs as table
+from .streams.hub import POLL_SECONDS, SECONDS_PER_KEY
+from .streams.polling import by_keys
 
-_POLL_SECONDS = 0.5
-"""For what other processes commit. This one's commits wake a waiter at once."""
+_NAMED = table.c.id.in_(bindparam("keys", expanding=True))
+_STATUSES, _ROWS = (
+    select(table.c.id, table.c.status).where(_NAMED),
+    select(*runs.SHOWN).where(_NAMED),
+)
+
+_Waiter = asyncio.Future[RunInfo | None]
+"""Gets None if it should look for itself."""
 
 
 class Watcher:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._waiters: dict[str, set[asyncio.Event]] = {}
-        self.closing = False
-        database.listeners.append(self._notify)
+        self._waiters: dict[str, dict[_Waiter, str]] = {}
+        """By session, each with its run's id."""
+        self._stale: set[str] = set()
+        self._stirred = asyncio.Event()
+        self._closing = False
+        database.listeners.append(self._notice)
+
+    @property
+    def closing(self) -> bool:
+        """Once it is set, nobody waits."""
+        return self._closing
+
+    @closing.setter
+    def closing(self, closing: bool) -> None:
+        self._closing = closing
+        for waiters in self._waiters.values() if closing else ():
+            for waiter in waiters:
+                _answer(waiter, None)
 
     async def run(self, run_id: str, caller: Caller) -> RunInfo:
         row = await self._database.read(lambda db: steering.visible(db, run_id, caller))
@@ -25,28 +54,65 @@ class Watcher:
 
     async def at_rest(self, run: RunInfo, caller: Caller, seconds: float) -> RunInfo:
         """Once it has ended or waits for a human; else as it is when the time is up."""
-        deadline, changed = time.monotonic() + seconds, asyncio.Event()
-        waiters = self._waiters.setdefault(run.session_id, set())
-        waiters.add(changed)
+        if not caller.sees(run.caller):
+            raise NotFound("run", run.id)
+        if self._closing or run.status not in UNDER_WAY:
+            return await self.run(run.id, caller)
+        loop = asyncio.get_running_loop()
+        waiter: _Waiter = loop.create_future()
+        waiters = self._waiters.setdefault(run.session_id, {})
+        waiters[waiter] = run.id
+        self._notice({run.session_id})
+        timer = loop.call_later(seconds, _answer, waiter, None)
         try:
-            while True:
-                changed.clear()
-                run, left = await self.run(run.id, caller), deadline - time.monotonic()
-                if (
-                    left <= 0
-                    or self.closing
-                    or run.status not in ("queued", "running", "throttled")
-                ):
-                    return run
-                timer = asyncio.get_running_loop().call_later(min(left, _POLL_SECONDS), changed.set)
-                await changed.wait()
-                timer.cancel()
+            return await waiter or await self.run(run.id, caller)
         finally:
-            waiters.discard(changed)
+            timer.cancel()
+            del waiters[waiter]
             if not waiters:
                 del self._waiters[run.session_id]
 
-    def _notify(self, session_ids: set[str]) -> None:
-        for session_id in session_ids:
-            for waiter in self._waiters.get(session_id, ()):
-                waiter.set()
+    async def serve(self) -> None:
+        """Until it is cancelled."""
+        await asyncio.gather(self._poll(), self._tick())
+
+    def _notice(self, session_ids: set[str]) -> None:
+        if watched := session_ids & self._waiters.keys():
+            self._stale |= watched
+            self._stirred.set()
+
+    async def _tick(self) -> None:
+        while True:
+            await asyncio.sleep(max(POLL_SECONDS, SECONDS_PER_KEY * len(self._waiters)))
+            self._notice(set(self._waiters))
+
+    async def _poll(self) -> None:
+        while True:
+            await self._stirred.wait()
+            self._stirred.clear()
+            stale, self._stale = self._stale, set()
+            with suppress(StoreError):  # the next tick tries again
+                await self._look({w: k for s in stale for w, k in self._waiters.get(s, {}).items()})
+
+    async def _look(self, waiters: dict[_Waiter, str]) -> None:
+        keys = set(waiters.values())
+        found = await self._database.read(lambda db: _resting(db, keys)) if keys else {}
+        for waiter, key in waiters.items():
+            if key in found:
+                _answer(waiter, found[key])
+
+
+def _resting(db: Connection, keys: set[str]) -> dict[str, RunInfo | None]:
+    """None for a run that has been deleted."""
+    working = {key for key, status in by_keys(db, _STATUSES, list(keys)) if status in UNDER_WAY}
+    found: dict[str, RunInfo | None] = dict.fromkeys(keys - working)
+    for row in by_keys(db, _ROWS, list(found)):
+        found[row.id] = runs.info_of(row._mapping)
+        if row.status in UNDER_WAY:  # it has gone on since
+            del found[row.id]
+    return found
+
+
+def _answer(waiter: _Waiter, run: RunInfo | None) -> None:
+    if not waiter.done():
+        waiter.set_result(run)

@@ -146,7 +146,8 @@ def _events(response):
     key = None
     for line in response:
         if line.startswith(b"id:"):
-            key = int(line[3:])
+            key = line[3:].strip().decode()
+            key = int(key) if key.isdigit() else key
         elif line.startswith(b"data:"):
             yield json.loads(line[5:]) | {"id": key}
             key = None

@@ -1,35 +1,108 @@
-"""Events over SSE."""
+"""What has happened in a session or a run: as a stream, or in one piece."""
 
-from collections.abc import AsyncIterator
-from typing import Annotated
+from typing import Annotated, Any
+from urllib.parse import quote
 
 import msgspec
-from fastapi import APIRouter, Header, Query
-from fastapi.responses import StreamingResponse
+from fastapi import APIRouter, Header, Path, Query, Response
+from sqlalchemy import Connection
 
-from ergo_runtime.events import Event
+from ergo_runtime.messages import UserMessage
+from ergo_runtime.sessions import entries
 
-from ..intake import visible_session
+from ..errors import NotFound
+from ..feeds import log_of
+from ..storage import logs
+from ..streams.frames import UNLOGGED, PromptPart
+from ..streams.prompts import content_of, files_of
+from ..streams.transcript import Transcript, transcript
 from .context import PathId, Reading
+from .replies import Json, returns
+from .streaming import ANY_EVENT, DURABLE_EVENT, MEDIA_TYPE, event_stream
 
 router = APIRouter(prefix="/v1", tags=["events"])
 
+After = Annotated[int, Query(ge=0, le=2**53, description="The `seq` to go on after.")]
+LastEventId = Annotated[
+    str,
+    Header(pattern=r"^([0-9]{1,15}\+?)?$", description="The last id received. It beats `after`."),
+]
 
-@router.get("/sessions/{session_id}/events")
+_PASSIVE = {"text/plain", "application/pdf"}
+_PASSIVE |= {f"image/{kind}" for kind in ("png", "jpeg", "gif", "webp")}
+_PASSIVE |= {f"audio/{kind}" for kind in ("wav", "mpeg", "flac", "ogg", "mp4")}
+_BINARY: dict[str, Any] = {"*/*": {"schema": {"type": "string", "format": "binary"}}}
+
+
+def _stream(*others: tuple[int, str]) -> dict[str, Any]:
+    described = returns(ANY_EVENT, media_type=MEDIA_TYPE)
+    described["responses"] |= {status: {"description": words} for status, words in others}
+    return described
+
+
+@router.get("/sessions/{session_id}/events", **_stream())
 async def session_events(
+    call: Reading, session_id: PathId, after: After = 0, last_event_id: LastEventId = ""
+) -> Response:
+    """Server-sent events of all its runs, without end. The schema is that of each `data` line."""
+    after = _place(last_event_id, after)
+    return await event_stream(call.service.feeds.session_bursts(session_id, call.caller, after))
+
+
+@router.get("/runs/{run_id}/events", **_stream((204, "The client has had the run's result.")))
+async def run_events(
+    call: Reading, run_id: PathId, after: After = 0, last_event_id: LastEventId = ""
+) -> Response:
+    """Server-sent events until the run has ended or waits for a human. The last is a `result`."""
+    place = _place(last_event_id, after), last_event_id.endswith(UNLOGGED)
+    return await event_stream(call.service.feeds.run_bursts(run_id, call.caller, *place))
+
+
+@router.get("/sessions/{session_id}/transcript", **returns(Transcript[DURABLE_EVENT]))
+async def get_transcript(call: Reading, session_id: PathId) -> Response:
+    """The durable events of the current branch, and the prompts on it that have alternatives."""
+
+    def read(db: Connection) -> bytes:
+        return msgspec.json.encode(transcript(db, *log_of(db, session_id, call.caller)))
+
+    return Response(await call.service.database.read(read), media_type=Json.media_type)
+
+
+@router.get(
+    "/sessions/{session_id}/entries/{seq}/parts/{index}",
+    response_class=Response,
+    responses={200: {"content": _BINARY}},
+)
+async def get_part(
     call: Reading,
     session_id: PathId,
-    after: Annotated[int, Query(ge=0)] = 0,
-    last_event_id: Annotated[int | None, Header(ge=0)] = None,
-) -> StreamingResponse:
-    await call.service.database.read(lambda db: visible_session(db, session_id, call.caller))
-    events = call.service.feeds.follow(
-        session_id, after if last_event_id is None else last_event_id
-    )
-    return StreamingResponse(_frames(events), media_type="text/event-stream")
+    seq: Annotated[int, Path(ge=1, le=2**53, description="Of a `run_started` event.")],
+    index: Annotated[int, Path(ge=0, description="From that event's `attachments`.")],
+) -> Response:
+    """A file that came with a prompt, as a download."""
+
+    def read(db: Connection) -> tuple[PromptPart, bytes]:
+        log_of(db, session_id, call.caller)
+        match logs.tail(db, session_id, seq - 1, 1):
+            case [
+                entries.RunStarted(prompt=message)
+                | entries.MessageAdded(message=UserMessage() as message)
+            ]:
+                for file in files_of(message):
+                    if file.index == index:
+                        return file, content_of(message, file)
+        raise NotFound("attachment", f"{seq}/{index}")
+
+    file, content = await call.service.database.read(read)
+    headers = {
+        "Content-Disposition": f"attachment; filename*=UTF-8''{quote(file.name or 'image', '')}",
+        "Content-Security-Policy": "sandbox; default-src 'none'",
+        "X-Content-Type-Options": "nosniff",
+    }
+    # An imported log can claim any type.
+    kind = file.mime_type if file.mime_type in _PASSIVE else "application/octet-stream"
+    return Response(content, headers=headers, media_type=kind)
 
 
-async def _frames(events: AsyncIterator[Event]) -> AsyncIterator[bytes]:
-    async for event in events:
-        seq = getattr(event, "seq", None)
-        yield (b"id: %d\n" % seq if seq else b"") + b"data: %b\n\n" % msgspec.json.encode(event)
+def _place(last_event_id: str, after: int) -> int:
+    return int(last_event_id.removesuffix(UNLOGGED)) if last_event_id else after

@@ -27,8 +27,10 @@ Bytes = LargeBinary().with_variant(LONGBLOB(), "mysql")
 Id, Name, Word, Line = String(64), String(128), String(16), String(255)
 
 
-def _table(name: str, *parts: Any) -> Table:
-    return Table(name, metadata, *parts, mysql_charset="utf8mb4", mysql_collate="utf8mb4_bin")
+def _table(name: str, *parts: Any, **more: Any) -> Table:
+    return Table(
+        name, metadata, *parts, **more, mysql_charset="utf8mb4", mysql_collate="utf8mb4_bin"
+    )
 
 
 def _required(name: str, kind: Any, **more: Any) -> Column[Any]:
@@ -66,6 +68,17 @@ entries = _table(
     Column("session_id", Id, primary_key=True),
     Column("seq", BigInteger, primary_key=True, autoincrement=False),
     _required("body", Bytes),
+)
+
+relay = _table(
+    "relay",  # deltas on their way to another process, kept for seconds
+    _counter(),
+    _required("session_id", Id),
+    _required("token", BigInteger),  # of the worker's lease
+    Column("body", Bytes),  # a row without one asks the worker for them
+    _required("created", Double),
+    Index("relay_by_session", "session_id", "number"),
+    sqlite_autoincrement=True,  # readers keep their place by number, so none may come twice
 )
 
 inbox = _table(
