@@ -160,7 +160,8 @@ def check(user, cluster):
     else:  # only a command that was cut off needs a human
         assert run["status"] == "paused", run
         (approval,) = run["approvals"]
-        assert approval["call"]["id"] == started[-1]["call"]["id"]
+        assert "before a crash" in approval["reason"]
+        assert approval["arguments"]["command"] == started[-1]["call"]["arguments"]["command"]
         assert all(effects[: len(started) - 1])
         assert not any(effects[len(started) :])
 

@@ -260,7 +260,7 @@ def test_a_worker_without_the_volume_leaves_runs_to_one_that_has_it(cluster, tmp
     wrong = cluster.worker(ergo=machine)
     runs = [
         api.start(call("write", path="later", content="x"), "Done.", **fields)
-        for fields in ({"sessionId": run["sessionId"]}, {"workspace": "new"})
+        for fields in ({}, {"workspace": "new"})
     ]
     until(lambda: all(wrong.said(run) for run in runs), lambda: wrong.log)
     cluster.worker()
