@@ -6,12 +6,12 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from ergo_service.storage.migrations.running import configuration
 from sqlalchemy import inspect, text
 
 from ergo_runtime import InputError, StoreError
 from ergo_runtime.testing.stores import STORE_CHECKS
 from ergo_service.storage.migrating import REVISIONS, VERSION_TABLE
+from ergo_service.storage.migrations.running import configuration
 from ergo_service.storage.tables import metadata
 
 from .storage_kit import connected, everything, header, note, with_store
