@@ -12,7 +12,8 @@ import { Pickers } from "./pickers";
 import { clear, type Delivery, send } from "./sending";
 import { useGrowing } from "./typing";
 
-const MAX_CHIPS = 8;
+/** Of the target's commands. Typing a slash finds the rest. */
+const MAX_CHIPS = 5;
 const isTouch = matchMedia("(pointer: coarse)");
 
 interface ListProps {
@@ -44,18 +45,20 @@ function Completions({ commands, onPick, at }: ListProps & { at: number }) {
 function Chips({ commands, onPick }: ListProps) {
   return (
     <ul class="plain row chips" aria-label="Commands">
-      {commands.slice(0, MAX_CHIPS).map((command) => (
-        <li key={command.name}>
-          <button
-            type="button"
-            class="chip"
-            title={command.description}
-            onClick={() => onPick(command)}
-          >
-            {command.name}
-          </button>
-        </li>
-      ))}
+      {commands
+        .filter((command, at) => command.run || at < MAX_CHIPS)
+        .map((command) => (
+          <li key={command.name}>
+            <button
+              type="button"
+              class="chip"
+              title={command.description}
+              onClick={() => onPick(command)}
+            >
+              {command.name}
+            </button>
+          </li>
+        ))}
     </ul>
   );
 }

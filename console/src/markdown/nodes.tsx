@@ -73,7 +73,6 @@ function converted(node: Node): ComponentChildren {
 }
 
 export function nodesOf(tokens: Token[]): ComponentChildren[] {
-  return Array.from(DOMPurify.sanitize(marked.parser(tokens), ALLOWED).childNodes)
-    .filter((node) => node.nodeType === Node.ELEMENT_NODE)
-    .map(converted);
+  const clean = DOMPurify.sanitize(marked.parser(tokens), ALLOWED);
+  return Array.from(clean?.children ?? [], converted);
 }

@@ -5,7 +5,7 @@ import type { Me } from "../api/types";
 import { Chat } from "../chat";
 import { Empty, ErrorNote, Spinner, View } from "../ui";
 import { lazy } from "./lazy";
-import { path } from "./router";
+import { path, segments } from "./router";
 import { Sidebar } from "./sidebar";
 import { redeemLink, SignInPage } from "./sign-in";
 import { choices, drawerOpen, me, refreshChoices } from "./state";
@@ -18,7 +18,7 @@ const FirstRun = lazy(async () => (await import("../settings/first-run")).defaul
 function Routed() {
   const [error] = useErrorBoundary(reportError);
   if (error) return <ErrorNote error={error} retry={() => location.reload()} />;
-  const [section, ...rest] = path.value.split("/").slice(1).map(decodeURIComponent);
+  const [section, ...rest] = segments();
   const tail = rest.join("/");
   // An agent that the address names may be an external one, which needs no model.
   if (!section) return choices.value?.model || location.search ? <Chat /> : <FirstRun />;

@@ -10,6 +10,15 @@ export function navigate(to: string, { replace = false } = {}): void {
   path.value = location.pathname;
 }
 
+export function segments(): string[] {
+  const parts = path.value.split("/").slice(1);
+  try {
+    return parts.map(decodeURIComponent);
+  } catch {
+    return parts; // a stray percent sign
+  }
+}
+
 export function useTitle(title: string): void {
   useEffect(() => {
     document.title = `${title} · Ergo`;

@@ -129,6 +129,11 @@ function rested(turn: Turn, result: Frame<"result">): void {
     thread.change({ status, end: isActive(status) ? undefined : Date.parse(result.at) });
   }
   if (!isActive(status) && status !== "stopped") abandon(turn);
+  // A request that was made again, as its file had changed, leaves the first one behind.
+  for (const [id, each] of status === "paused" ? turn.requests : []) {
+    const isAsked = result.approvals.some((approval) => approval.id === id);
+    if (each.verdict === "open" && !isAsked) each.change({ verdict: "void" });
+  }
   const ending = status === "paused" ? undefined : new Ending(turn, { ...result, status });
   turn.change({ result, ending: ending && turn.main.rows.add(ending) });
 }

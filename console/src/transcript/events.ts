@@ -65,6 +65,7 @@ export interface Result {
   retryAt: string | null;
   usage: Usage | null;
   cost: number | null;
+  approvals: Approval[];
   proposals: Proposal[];
 }
 

@@ -11,6 +11,14 @@ export interface Listener {
   frames: (frames: Frame[]) => void;
 }
 
+/** A notice from the log has its `seq` only as the frame's id. */
+function parsed(block: string): Frame[] {
+  const lines = block.split("\n");
+  const field = (name: string) => lines.find((line) => line.startsWith(name))?.slice(name.length);
+  const [id, data] = [field("id:"), field("data:")];
+  return data ? [{ seq: id && Number.parseInt(id, 10), ...JSON.parse(data) }] : [];
+}
+
 /** Resolves when the server ends the stream, and throws if it breaks or falls silent. */
 export async function listen(path: string, stop: AbortController, to: Listener): Promise<void> {
   const response = await request("GET", path, undefined, { signal: stop.signal });
@@ -21,10 +29,8 @@ export async function listen(path: string, stop: AbortController, to: Listener):
     const watchdog = setTimeout(() => stop.abort(), SILENCE);
     const { value } = await reader.read().finally(() => clearTimeout(watchdog));
     if (value === undefined || stop.signal.aborted) return;
-    const lines = value.split("\n");
-    lines[0] = unfinished + lines[0];
-    unfinished = lines.pop() ?? "";
-    const data = lines.filter((line) => line.startsWith("data:"));
-    to.frames(data.map((line) => JSON.parse(line.slice(5))));
+    const blocks = (unfinished + value).split("\n\n");
+    unfinished = blocks.pop() ?? "";
+    to.frames(blocks.flatMap(parsed));
   }
 }
