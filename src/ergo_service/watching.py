@@ -104,7 +104,7 @@ class Watcher:
 
 def _resting(db: Connection, keys: set[str]) -> dict[str, RunInfo | None]:
     """None for a run that has been deleted."""
-    working = {key for key, status in by_keys(db, _STATUSES, list(keys)) if status in UNDER_WAY}
+    working = {row.id for row in by_keys(db, _STATUSES, list(keys)) if row.status in UNDER_WAY}
     found: dict[str, RunInfo | None] = dict.fromkeys(keys - working)
     for row in by_keys(db, _ROWS, list(found)):
         found[row.id] = runs.info_of(row._mapping)

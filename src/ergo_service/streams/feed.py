@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from operator import itemgetter
 
 from ergo_runtime.errors import ErgoError, StoreError
-from ergo_runtime.events import Event, Notice
+from ergo_runtime.events import Notice
 from ergo_runtime.sessions.entries import Header
 from ergo_runtime.sessions.jsonl import parse_entry
 
