@@ -9,13 +9,14 @@ from ergo_agent.abilities import Ability, abilities_of, in_order
 from ergo_runtime.errors import InputError
 from ergo_runtime.permissions import sandbox
 from ergo_runtime.permissions.gate import Gate
-from ergo_runtime.permissions.policy import Policy, Tier
+from ergo_runtime.permissions.policy import TIERS, Policy, Tier
 from ergo_runtime.permissions.workspace import Workspace
 from ergo_runtime.resources.grants import WHOLE
 from ergo_runtime.resources.profile import Profile, Role
 from ergo_runtime.resources.team import Member
 from ergo_runtime.tools.builtin import builtin
 from ergo_runtime.tools.contract import Tool
+from ergo_runtime.tools.source import is_sourced
 
 from .hosting import PLAIN_MODEL, Hosting
 from .records import Shown
@@ -68,7 +69,7 @@ class Reach:
         workspace = Workspace(folder, inside_only=policy.inside_only)
         can_confine = partial(sandbox.available, hosting.host.env)
         self._gate = Gate(policy, workspace, PLAIN_MODEL, can_confine)
-        self._may_delegate = self._judge(builtin("subagent")) != "deny"
+        self._may_delegate = self._judge(builtin("subagent"))[1] != "deny"
         self._found: list[tuple[Member, Chain]] = [(entry, ())]
         self._places: dict[int, int | None] = {}
         self._below: list[list[int]] = []
@@ -86,18 +87,14 @@ class Reach:
         return len(self._found)
 
     def team(self) -> list[Teammate]:
-        return [
-            Teammate(
-                p.name,
-                p.role,
-                p.description,
-                bool(p.external),
-                list(p.grants),
-                [n for n in below if n < MAX_DRAWN],
+        team = []
+        for (member, _), below in zip(self._found[:MAX_DRAWN], self._below, strict=False):
+            own, drawn = member.profile, [place for place in below if place < MAX_DRAWN]
+            tools = list(self._tools(own))
+            team.append(
+                Teammate(own.name, own.role, own.description, bool(own.external), tools, drawn)
             )
-            for (member, _), below in zip(self._found[:MAX_DRAWN], self._below, strict=False)
-            for p in [member.profile]
-        ]
+        return team
 
     def outside_the_gate(self) -> list[str]:
         return [member.profile.name for member, _ in self._found if member.profile.external]
@@ -123,27 +120,30 @@ class Reach:
             if (place := self._places[number]) is not None:
                 yield place
 
+    def _tools(self, profile: Profile) -> dict[str, Tool | None]:
+        """Less the optional ones that this server lacks. An MCP server's are None."""
+        return dict.fromkeys(filter(is_sourced, profile.grants)) | self._runtime.tools_of(profile)
+
     def _power(self, ability: Ability, profile: Profile, chain: Chain) -> Power | None:
-        tools = {name.lower(): tool for name, tool in self._runtime.tools_of(profile).items()}
-        tool = tools.get(ability.name)
-        if not (tool or ability.name.startswith(("mcp:", "mcp__"))):
-            return None  # an optional one that this server lacks
+        tools = self._tools(profile)
+        if not (name := next((name for name in tools if name.lower() == ability.name), None)):
+            return None
+        tool = tools[name]
+        tier, outcome = self._judge(tool, ability.pattern) if tool else (None, None)
+        only = None if ability.pattern == WHOLE else ability.pattern
         return Power(
-            tool=tool.name if tool else ability.name,
-            only=None if ability.pattern == WHOLE else ability.pattern,
-            denied=ability.denied,
-            tier=tool.tier if tool else None,
-            outcome=self._judge(tool, ability.pattern) if tool else None,
-            through=chain,
+            tool=name, only=only, denied=ability.denied, tier=tier, outcome=outcome, through=chain
         )
 
-    def _judge(self, tool: Tool, pattern: str = WHOLE) -> Outcome:
+    def _judge(self, tool: Tool, pattern: str = WHOLE) -> tuple[Tier, Outcome]:
         example = pattern.replace(":*", " *").replace("**", "*").replace("*", "example")
         arguments = dict.fromkeys(filter(None, (tool.reads, tool.writes, tool.runs)), example)
         verdict = self._gate.judge(tool, arguments)
+        # A wildcard may stand for a worse call than the example.
+        tier = max(verdict.tier, tool.tier, key=TIERS.index) if "*" in pattern else verdict.tier
         if verdict.action == "ask" and self._policy.mode == "propose":
-            return "propose"
-        return "sandbox" if verdict.action == "run" and verdict.confined else verdict.action
+            return tier, "propose"
+        return tier, "sandbox" if verdict.action == "run" and verdict.confined else verdict.action
 
 
 def starts_external(policy: Policy) -> bool:

@@ -65,8 +65,9 @@ export function Diagram({ label, boxes, arrows, downward }: Props) {
     const [c, d] = [end.along, end.across + breadth / 2];
     let path = [point(a, b), point(a + STEP / 2, b), point(c - STEP / 2, d), point(c, d)];
     if (start.along === end.along && from !== to) {
-      room.along = BOW;
-      path = [point(a, b), point(a + BOW, b), point(a + BOW, d), point(a, d)];
+      const bow = Math.min(4 * BOW, BOW / 2 + Math.abs(d - b) / 3);
+      room.along = Math.max(room.along, a + bow - (ranks.length * (length + STEP) - STEP));
+      path = [point(a, b), point(a + bow, b), point(a + bow, d), point(a, d)];
     } else if (c <= start.along) {
       room.across = BOW;
       const [leaves, enters] = [start.along + length / 2 - 8, c + length / 2 + 8];
@@ -88,7 +89,12 @@ export function Diagram({ label, boxes, arrows, downward }: Props) {
   return (
     <figure class="diagram" tabIndex={0} aria-label={label}>
       {/* biome-ignore lint/a11y/noSvgWithoutTitle: the figure has its name */}
-      <svg width={width} height={height} viewBox={`${-MARGIN} ${-MARGIN} ${width} ${height}`}>
+      <svg
+        style={{ minWidth: `${width * 0.6}px` }}
+        width={width}
+        height={height}
+        viewBox={`${-MARGIN} ${-MARGIN} ${width} ${height}`}
+      >
         <marker
           id={tip}
           viewBox="0 0 8 8"

@@ -1,7 +1,7 @@
 // The inbox: all that waits for a human, over every run.
 
 import { Inbox, X } from "lucide";
-import { useRef, useState } from "preact/hooks";
+import { useCallback, useRef, useState } from "preact/hooks";
 import type { Page } from "../api/client";
 import { useGet } from "../api/hooks";
 import type { Approval, Proposal, Run, Session } from "../api/types";
@@ -24,7 +24,16 @@ function useLive<T>(path: string) {
   const { data, error, reload } = useGet<Page<T & Origin>>(path);
   const last = useRef(data);
   last.current = data ?? last.current;
-  usePoll(reload, 2000);
+  // A reload gives up the request before it, so on a slow line none would ever finish.
+  const answer = useRef<unknown>(undefined);
+  const askedAfter = useRef<unknown>(undefined);
+  answer.current = data ?? error;
+  const look = useCallback(() => {
+    if (answer.current === askedAfter.current) return;
+    askedAfter.current = answer.current;
+    reload();
+  }, []);
+  usePoll(look, 2000);
   return { page: last.current, error, reload };
 }
 

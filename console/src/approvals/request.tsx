@@ -8,7 +8,7 @@ const TIERS: Record<Tier, [string, Tone]> = {
   read_only: ["Only reads", "neutral"],
   reversible: ["Changes files", "accent"],
   external: ["Reaches outside", "warn"],
-  irreversible: ["Can't be undone", "danger"],
+  irreversible: ["May be irreversible", "danger"],
 };
 
 export function TierBadge({ tier }: { tier: Tier }) {
