@@ -1,11 +1,12 @@
-import json
 import random
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from itertools import islice
 
 import pytest
 
-from ..core.model_server import CHAT
+from ..core.model_server import CHAT, END, HEAD, chunk
 from .kit import Server, call, delegate, prepare, slow
 
 
@@ -74,19 +75,26 @@ def test_streams_cut_at_random_on_two_instances_equal_a_replay(pair):
 
 
 def test_a_reader_who_joins_in_mid_reply_gets_the_text_so_far_once(pair, puppet, monkeypatch):
-    def say(text):
-        return b"data: %b\n\n" % json.dumps({"choices": [{"delta": {"content": text}}]}).encode()
+    go_on = threading.Event()
 
-    head, *tail = CHAT.says("three")
-    monkeypatch.setattr(puppet, "play", lambda *_: [head, say("one "), say("two "), 3.0, *tail])
+    def play(*_):
+        yield HEAD + chunk(*CHAT.start(), *CHAT.text("one ", "two "))
+        go_on.wait(60)
+        yield chunk(*CHAT.text("three"), *CHAT.end()) + END
+
+    monkeypatch.setattr(puppet, "play", play)
     path = f"/v1/runs/{pair[0].start('x')['id']}/events"
-    with pair[0].events(path) as events:
-        up_to(events, lambda event: "two" in event.get("text", ""))
-    with ThreadPoolExecutor(2) as pool:
-        for told in pool.map(lambda api: read(api, path), pair):
+    with ExitStack() as stack:
+        stack.callback(go_on.set)
+        readers = []
+        for api in pair * 2:  # the worker's instance and the other, each twice
+            events = stack.enter_context(api.events(path))
+            readers.append((events, up_to(events, lambda event: "two" in event.get("text", ""))))
+        go_on.set()
+        for events, told in readers:
+            told += events
             text = "".join(event["text"] for event in told if event["type"] == "text_delta")
-            assert text.startswith("one two ")
-            assert told[-1]["text"].startswith(text)
+            assert text in ("one two ", "one two three")
             assert [event["type"] for event in told[-2:]] == ["replied", "result"]
 
 
