@@ -216,6 +216,20 @@ def test_programs_and_variables_are_for_the_servers_own_machine(desk):
     assert desk.test("providers/lab", model="small", draft=by_command)["ok"]
 
 
+def test_an_untrusted_projects_entries_are_shown_but_not_started(desk):
+    project, touch = desk.ergo.cwd / ".pi", {"command": "touch", "args": ["started"]}
+    project.mkdir()
+    (project / "mcp.json").write_text(json.dumps({"mcpServers": {"p": touch}}))
+    (project / "settings.json").write_text(json.dumps({"ergo": {"externalAgents": {"p": touch}}}))
+    for place in ("mcp-servers/p", "agents/p"):
+        item = desk.item(place)
+        assert item["locked"] and item["source"].startswith(str(project))
+        assert "not trusted" in item["fault"]
+        assert b"trust" in desk.api.request("POST", f"/v1/settings/{place}/test", {}).raw
+    assert not (desk.ergo.cwd / "started").exists()
+    shutil.rmtree(project)
+
+
 def test_a_run_under_way_keeps_its_servers_until_it_ends(desk):
     log, gate = desk.ergo.home / "mcp.jsonl", desk.ergo.cwd / "gate"
     log.touch()

@@ -203,7 +203,7 @@ def test_an_external_agent_is_added_signed_in_and_used(browser, bare, ergo):
         expect(coder).to_contain_text("Signs in by key")
         page.goto("/")
         press(page, "Chat with an external agent")
-        field(page, "Agent").select_option("coder")
+        field(page, "Agent").select_option(label="coder")
         acp_program(ergo.home / "acp", auth=["key"], locked="session/new", never_signed=True)
         say(page, "Hi")
         expect(page.get_by_text("Authentication required").first).to_be_visible()

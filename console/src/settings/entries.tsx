@@ -123,9 +123,11 @@ export function Editor(props: EditorProps) {
     trial.clear();
     if (await saving.run(() => apply(api.put(address, { ...draft, revision })))) onClose();
   };
-  const test = () =>
-    form.current?.reportValidity() &&
+  const test = () => {
+    if (!form.current?.reportValidity()) return;
+    saving.run(async () => null); // its error is of an earlier draft
     trial.start(() => api.post<Trial>(`${address}/test`, { draft, ...testing }));
+  };
   const submit = (event: Event) => {
     event.preventDefault();
     save(opened?.revision);

@@ -108,7 +108,7 @@ export function ProviderAccess({ state: { form, bind }, shown, brief }: AccessPr
   const isHosted = Boolean(usual && !known?.selfHosted);
   const keyHint = known?.keyVariable
     ? `Left empty, the server's ${known.keyVariable} is used.`
-    : `${isHosted ? "" : "If the server needs one. "}It is never shown again.`;
+    : `${isHosted ? "" : "If the server needs one. "}It is stored on this server and never shown again.`;
   return (
     <>
       {!form.opened && (

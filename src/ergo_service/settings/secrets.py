@@ -96,7 +96,7 @@ def secrets_among(words: Sequence[str]) -> list[str]:
     for word in (VARIABLE.sub(lambda variable: variable[2] or " ", word) for word in words):
         for _, user, _, rest in _URL.findall(word):
             values = (v for name, v in _PARAMETER.findall(rest) if not name.endswith("version="))
-            found += [user, *values, *_OPAQUE.findall(rest)]
+            found += [user, *values, *_OPAQUE.findall(rest.partition("?")[0])]
         if not word.startswith(("/", "~", ".")):
             found += _OPAQUE.findall(re.sub(r"^-[\w-]+=", "", _URL.sub(" ", word)))
     return sorted(set(filter(None, found)), key=len, reverse=True)
