@@ -77,15 +77,20 @@ class Writer:
         touched = db.info["touched"] = set[str]()
         committing, began = False, time.perf_counter()
         try:
-            with db.begin():
-                _apply(db, group)
-                committing = True
+            db.begin()
+            _apply(db, group)
+            committing = True
+            db.commit()
         except Exception as error:
+            try:
+                db.rollback()
+            except SQLAlchemyError:  # which must not hide the first error
+                self._disconnect()
             kind = faults.kind_of(error, self._engine.name)
             unsure = committing and kind != "race"
             if kind == "outage" or (unsure and kind == "full"):
                 return self._put_off(group, error, unsure=unsure)
-            if committing or db.invalidated:
+            if committing:
                 self._disconnect()
             if (half := len(group) // 2) and not unsure:  # find the one at fault
                 return self._settle(group[:half]) + self._settle(group[half:])
