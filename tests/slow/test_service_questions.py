@@ -16,6 +16,7 @@ def test_a_servers_form_is_answered_over_the_api(ergo, puppet, current):
     (ergo.home / "root/agents/asker.md").write_text(
         "---\ndescription: Asks.\ntools: mcp:s\n---\nAsk."
     )
+    (ergo.home / "received").touch()
     setup = {"tools": ["ask"], "log": str(ergo.home / "received"), "current": current}
     entry = {"command": sys.executable, "args": ["-IS", SCRIPT, json.dumps(setup)]}
     ergo.config.mkdir(parents=True)
