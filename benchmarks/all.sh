@@ -19,3 +19,4 @@ done
 python3 "$here/resources.py" "$envs"
 "$envs/ergo-cli/bin/python" "$here/package_scaling.py"
 (cd "$here/.." && .venv/bin/python -m benchmarks.interfaces)
+(cd "$here/.." && .venv/bin/python -m benchmarks.console)
