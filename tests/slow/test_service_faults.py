@@ -41,6 +41,8 @@ class User:
 
     def act(self):
         time.sleep(self.delay)
+        if self.number % 10 == 0:  # as if the first reply had been lost
+            self._submit()
         while not (self.gone or self._submit()):
             self.resent += 1
             time.sleep(0.5)
