@@ -105,7 +105,7 @@ def stream_while_typing(browser, page, server, session: str) -> list[dict]:
 
 
 def main(messages: int = 2000) -> None:
-    with tempfile.TemporaryDirectory() as folder, staged(Path(folder), Talker()) as server:
+    with tempfile.TemporaryDirectory() as folder, staged(Path(folder), model=Talker()) as server:
         session = long_conversation(server, messages)
         with chromium() as browser, console(browser, server) as page:
             expect(box(page)).to_be_visible()

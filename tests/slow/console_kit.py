@@ -58,14 +58,14 @@ class Stage(Puppet):
 
 
 @contextmanager
-def staged(folder, model=None):
+def staged(folder, *flags, model=None):
     ergo = Ergo(folder.resolve())
     with model or Stage() as stage:
-        arguments = prepare(ergo, stage)
+        arguments = (*prepare(ergo, stage), "--allow", "bash", *flags)
         (ergo.home / "root/graphs").mkdir()
         (ergo.home / "root/graphs/article.yaml").write_text(GRAPH)
-        (ergo.home / "root/prompts").mkdir()
-        (ergo.home / "root/prompts/greet.md").write_text("---\ndescription: Say hello\n---\nHi $1")
+        (templates := ergo.home / "root/prompts/templates").mkdir(parents=True)
+        (templates / "greet.md").write_text("---\ndescription: Say hello\n---\nHi $1")
         peer = Peer(folder / "peer", OUTSIDER)
         settings = {"ergo": {"externalAgents": {"outsider": peer.entry}}}
         ergo.config.mkdir(parents=True, exist_ok=True)

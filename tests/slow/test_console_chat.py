@@ -160,10 +160,9 @@ def test_files_are_picked_pasted_and_dropped(page, server):
 
 def test_a_tools_image_and_live_output_are_shown(page, server):
     (server.ergo.cwd / "chart.png").write_bytes(png(64))
-    waits = "echo early$((1+1)); while [ ! -e go ]; do sleep 0.1; done"
+    waits = "while [ ! -e go ]; do echo early$((1+1)); sleep 0.2; done"
     act(page, call("bash", command=waits), call("read", path="chart.png"))
-    button(page, "Approve").click()
-    expect(page.locator(".output")).to_have_text("early2")
+    expect(page.locator(".output")).to_contain_text("early2")
     (server.ergo.cwd / "go").touch()
     expect(page.get_by_alt_text("Image from read")).to_have_js_property("naturalWidth", 64)
 
@@ -183,7 +182,7 @@ def test_a_delegates_write_is_approved_seen_in_the_tree_and_undone(page, server)
     expect(child.get_by_role("img", name="Running")).to_be_visible()
     server.model.open("child")
     expect(replies(page)).to_have_text(["All done."])
-    expect(child).to_contain_text("1.2k tokens")
+    expect(child).to_contain_text("usage unknown")  # as its first reply had no count
     review(page, "tree")
     child.click()
     transcript = page.get_by_role("region", name="Transcript of helper")
@@ -212,9 +211,11 @@ def test_a_graph_shows_its_nodes_states(browser, server):
         review(page, "graph")
         states.nth(1).click()
         expect(page.get_by_role("complementary")).to_contain_text("You said: Review it.")
+        button(page, "Back to the tree").click()
+        expect(page.locator("li li .branch").first).to_contain_text("1.2k tokens")
 
 
-def test_todos_and_commands(page):
+def test_todos_and_commands(page, server):
     box(page).press_sequentially("/gr")
     expect(page.get_by_role("option", name="/greet Say hello")).to_be_visible()
     review(page, "commands")
@@ -228,6 +229,9 @@ def test_todos_and_commands(page):
     button(page, "/name").click()
     box(page).press_sequentially("Chores\n")
     expect(page.get_by_role("heading", level=1)).to_have_text("Chores")
+    say(page, "/plan tidy up")
+    expect(replies(page).last).to_contain_text("You said: tidy up")
+    assert b"propose_plan" in server.model.requests[-1].raw
 
 
 def test_an_external_agent_shows_its_plan_calls_and_commands_and_is_resumed(page, server):
@@ -249,6 +253,31 @@ def test_an_external_agent_shows_its_plan_calls_and_commands_and_is_resumed(page
     expect(replies(page)).to_have_count(2)
     assert server.peer.noted("prompts")[-1] == "/web bees"
     assert len(server.peer.heard("session/load")) == 1
+
+
+def test_a_proposal_is_applied_from_the_chat(browser, tmp_path):
+    with (
+        staged(tmp_path, "--permission-mode", "propose") as server,
+        console(browser, server) as page,
+    ):
+        outside = server.ergo.cwd.parent / "idea.txt"
+        act(page, call("write", path=str(outside), content="idea"), "Proposed.")
+        card = page.get_by_role("article", name="lead proposes write")
+        expect(card).to_contain_text("+idea")
+        assert not outside.exists()
+        card.get_by_role("button", name="Apply").click()
+        expect(page.locator(".ending")).to_have_count(2)
+        expect(card).to_be_hidden()
+        assert outside.read_text() == "idea"
+
+
+def test_the_history_that_an_openai_client_brought_is_shown(page, server):
+    said = [("user", "Earlier"), ("assistant", "Indeed"), ("user", "And now")]
+    messages = [{"role": role, "content": text} for role, text in said]
+    server.api.post("/v1/chat/completions", {"model": "lead", "messages": messages})
+    page.goto(f"/c/{server.api.get('/v1/runs')['items'][0]['sessionId']}")
+    expect(page.locator(".bubble")).to_have_text(["Earlier", "And now"])
+    expect(replies(page)).to_have_text(["Indeed", "You said: And now"])
 
 
 def test_a_restart_in_mid_stream_loses_and_doubles_nothing(browser, tmp_path):

@@ -75,7 +75,8 @@ def test_a_link_signs_in_once_and_a_token_can_be_pasted(browser, server):
         page.get_by_label("Token").fill("wrong")
         with page.expect_response("**/v1/me") as answer:
             button(page, "Sign in").click()
-        expect(page.get_by_role("alert")).to_have_text(answer.value.json()["error"]["message"])
+        cause = answer.value.json()["error"]["message"].replace("`", "")
+        expect(page.get_by_role("alert")).to_have_text(cause)
         page.get_by_label("Token").fill(TOKEN)
         button(page, "Sign in").click()
         expect(box(page)).to_be_visible()

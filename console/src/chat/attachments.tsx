@@ -76,7 +76,7 @@ export function Attached({ underWay }: { underWay: File[] }) {
       {files.map((file) => (
         <li key={file.id}>
           <Preview
-            path={`/v1/attachments/${file.id}/content`}
+            from={`/v1/attachments/${file.id}/content`}
             type={file.mediaType}
             name={file.name}
           />

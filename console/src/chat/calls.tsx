@@ -7,7 +7,6 @@ import { duration, spent } from "../ui/format";
 import { focusPrompt, useChat } from "./context";
 import { Fold } from "./fold";
 import { Preview } from "./media";
-import { partPath } from "./sending";
 
 const SUBJECTS = [
   "command",
@@ -39,14 +38,14 @@ function Output({ text }: { text: string }) {
 }
 
 export function ToolRow({ use }: { use: ToolUse }) {
-  const { call, state, output, diff, images, seq, isConfined } = use.watch();
-  const { feed } = useChat();
+  const { call, state, output, diff, images, isConfined } = use.watch();
   const { command } = call.arguments;
+  const subject = subjectOf(call.arguments);
   const summary = (
     <>
       <StatusIcon status={state} />
       <span class="tool">{revealed(call.name)}</span>
-      <code class="clip">{revealed(subjectOf(call.arguments))}</code>
+      {subject && <code class="clip">{revealed(subject)}</code>}
       {isConfined && <Badge>sandboxed</Badge>}
     </>
   );
@@ -70,12 +69,8 @@ export function ToolRow({ use }: { use: ToolUse }) {
       </Fold>
       {images.length > 0 && (
         <div class="row wrap folded">
-          {images.map(({ index, mimeType }) => (
-            <Preview
-              path={partPath(feed?.path ?? "", seq, index)}
-              type={mimeType}
-              name={`Image from ${call.name}`}
-            />
+          {images.map((image) => (
+            <Preview from={image} type={image.mimeType} name={`Image from ${call.name}`} />
           ))}
         </div>
       )}

@@ -39,7 +39,7 @@ function Editor({ turn, onClose }: { turn: Turn; onClose: () => void }) {
       />
       <ErrorNote error={error} />
       <div class="row wrap end">
-        <span class="grow muted small">The old branch is kept. Files stay as they are.</span>
+        <span class="grow muted small">Files stay as they are.</span>
         <Button small onClick={onClose}>
           Cancel
         </Button>
@@ -90,7 +90,7 @@ export function PromptRow({ turn }: { turn: Turn }) {
         <div class="row wrap end">
           {attachments.map(({ index, mimeType, name }) => (
             <Preview
-              path={partPath(feed?.path ?? "", seq, index)}
+              from={partPath(feed?.path ?? "", seq, index)}
               type={mimeType}
               name={name || "Attached image"}
             />

@@ -10,7 +10,6 @@ interface Report {
   removed: string[];
   conflicts: { path: string; message: string }[];
   uncovered: string[];
-  kept: string | null;
 }
 
 function Listed({ title, lines }: { title: string; lines: string[] }) {
@@ -48,8 +47,8 @@ export function UndoDialog({ path, onClose }: { path: string; onClose: () => voi
       {report && !report.found && <p>There is nothing to undo.</p>}
       {report && (
         <>
-          <Listed title="Put back" lines={report.restored} />
-          <Listed title="Removed" lines={report.removed} />
+          <Listed title={report.preview ? "To be put back" : "Put back"} lines={report.restored} />
+          <Listed title={report.preview ? "To be removed" : "Removed"} lines={report.removed} />
           <Listed
             title="Left as they are"
             lines={report.conflicts.map((one) => `${one.path}: ${one.message}`)}

@@ -74,8 +74,12 @@ const DIALOGS = { Rename, Export, Delete };
 export function SessionMenu({ session }: { session: Session }) {
   const [chosen, setChosen] = useState<keyof typeof DIALOGS>();
   const Chosen = chosen && DIALOGS[chosen];
+  const choose = (name: keyof typeof DIALOGS) => {
+    document.getElementById("session-menu")?.hidePopover();
+    setChosen(name);
+  };
   const item = (name: keyof typeof DIALOGS, icon: Shape) => (
-    <Button kind="quiet" icon={icon} popovertarget="session-menu" onClick={() => setChosen(name)}>
+    <Button kind="quiet" icon={icon} onClick={() => choose(name)}>
       {name}
     </Button>
   );

@@ -1,6 +1,5 @@
 // Takes one event into a transcript. A replay and the live stream go the same way.
 
-import type { Usage } from "../api/types";
 import type { Call, Frame } from "./events";
 import {
   Ending,
@@ -16,25 +15,20 @@ import {
   type Transcript,
   Turn,
 } from "./model";
+import { sum, tokensOf } from "./spend";
 
 /** The model of a message that the runtime wrote itself. */
 const PROGRAM = "ergo/program";
 const MAX_LIVE_OUTPUT = 20_000;
 const NEVER_WRITE = /^(read|ls|find|grep|git_read|todo|subagent|graph|questionnaire|propose_plan)$/;
 
-export function tokensOf(usage: Usage | null | undefined): number | null {
-  return usage ? usage.input + usage.output + usage.cacheRead + usage.cacheWrite : null;
-}
-
-export function sum(parts: (number | null | undefined)[]): number | null | undefined {
-  const given = parts.filter((part) => part !== undefined);
-  if (!given.length) return undefined;
-  return given.reduce((total, part) => (total === null || part === null ? null : total + part));
-}
-
 export function dropDeltas(thread: Thread): void {
   if (thread.reply) thread.rows.remove(thread.reply);
   thread.reply = undefined;
+}
+
+function textOf(content: { type: string; text?: string }[]): string {
+  return content.map((part) => part.text ?? "").join("");
 }
 
 function use(turn: Turn, thread: Thread, call: Call): ToolUse {
@@ -46,9 +40,9 @@ function use(turn: Turn, thread: Thread, call: Call): ToolUse {
 }
 
 function replied(turn: Turn, thread: Thread, { message }: Frame<"replied">): void {
-  let [text, thinking] = ["", ""];
+  const text = textOf(message.content);
+  let thinking = "";
   for (const part of message.content) {
-    if (part.type === "text") text += part.text;
     if (part.type === "thinking" && !part.redacted) thinking += part.thinking;
   }
   if (text.trim() || thinking.trim()) {
@@ -76,10 +70,10 @@ function finished(transcript: Transcript, turn: Turn, event: Frame<"tool_finishe
   if (!(used instanceof ToolUse)) return;
   used.change({
     state: details?.withheld ? "withheld" : isError ? "failed" : "completed",
-    output: content.map((part) => (part.type === "text" ? part.text : "")).join(""),
-    images: content.flatMap((part, index) => (part.type === "text" ? [] : [{ ...part, index }])),
+    output: textOf(content),
+    images: content.filter((part) => part.type === "image"),
     diff: typeof details?.diff === "string" ? details.diff : "",
-    seq: event.seq,
+    hasResult: true,
   });
   if (!event.thread && details?.todos && ["todo", "propose_plan"].includes(toolName)) {
     const status = (done: boolean) => (done ? "completed" : "pending");
@@ -115,7 +109,7 @@ function abandon(turn: Turn): void {
     if (each.verdict === "open") each.change({ verdict: "void" });
   }
   for (const each of turn.uses.values()) {
-    if (each instanceof ToolUse && !each.seq) each.change({ state: "cancelled" });
+    if (each instanceof ToolUse && !each.hasResult) each.change({ state: "cancelled" });
   }
 }
 
@@ -169,7 +163,7 @@ function within(transcript: Transcript, turn: Turn, thread: Thread, event: Frame
       return use(turn, thread, event.call).change({ state: "running", isConfined: event.confined });
     case "tool_progress": {
       const used = turn.uses.get(event.callId);
-      if (!(used instanceof ToolUse) || used.seq) return;
+      if (!(used instanceof ToolUse) || used.hasResult) return;
       return used.change({ output: (used.output + event.text).slice(-MAX_LIVE_OUTPUT) });
     }
     case "tool_finished":
@@ -206,6 +200,14 @@ function within(transcript: Transcript, turn: Turn, thread: Thread, event: Frame
   }
 }
 
+/** A client of the OpenAI route brings its earlier messages with it. */
+function beforeAnyRun(rows: Rows, event: Frame): void {
+  if (event.type === "message_delivered") rows.add(new Interjection(event.text));
+  if (event.type !== "replied") return;
+  const text = textOf(event.message.content);
+  if (text) rows.add(new Reply()).change({ text, isStreaming: false });
+}
+
 export function apply(transcript: Transcript, event: Frame): void {
   const { rows, last: turn } = transcript;
   if (event.type === "run_started") {
@@ -224,14 +226,16 @@ export function apply(transcript: Transcript, event: Frame): void {
     if (turn) abandon(turn);
   } else if (event.type === "mode_changed") {
     rows.add(new Note(`The permission mode is now ${event.mode}.`));
-  } else if (turn && event.type === "agent_started") {
+  } else if (!turn) {
+    beforeAnyRun(rows, event);
+  } else if (event.type === "agent_started") {
     const child = new Thread(event, new Rows(), event.task, event.step);
     const parent = turn.threads.get(event.parentThread) ?? turn.main;
     turn.threads.set(event.thread, parent.rows.add(child));
     parent.children.push(child);
     turn.change();
   } else {
-    const thread = turn?.id === event.runId && turn.threads.get(event.thread);
+    const thread = turn.id === event.runId && turn.threads.get(event.thread);
     if (thread) within(transcript, turn, thread, event);
   }
 }

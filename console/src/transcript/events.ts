@@ -33,10 +33,17 @@ export interface AssistantMessage {
   cost?: number;
 }
 
+export interface Picture {
+  type: "image";
+  mimeType: string;
+  /** Base64. */
+  data: string;
+}
+
 export interface ToolResult {
   toolCallId: string;
   toolName: string;
-  content: ({ type: "text"; text: string } | { type: "image"; mimeType: string })[];
+  content: ({ type: "text"; text: string } | Picture)[];
   isError?: boolean;
   details?: { diff?: unknown; withheld?: unknown; todos?: { text: string; done: boolean }[] };
 }

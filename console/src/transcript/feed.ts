@@ -8,7 +8,7 @@ import { refreshSessions } from "../conversations/state";
 import { refreshApprovals } from "../shell/state";
 import { apply, dropDeltas } from "./apply";
 import type { Fork, Frame, Result } from "./events";
-import { isActive, ToolUse, Transcript } from "./model";
+import { isActive, Transcript } from "./model";
 import { listen } from "./stream";
 
 const DRAW_EVERY = 40;
@@ -141,9 +141,6 @@ export class Feed {
   private joined(): void {
     const turn = this.transcript.peek()?.last;
     for (const thread of turn?.threads.values() ?? []) dropDeltas(thread);
-    for (const use of turn?.uses.values() ?? []) {
-      if (use instanceof ToolUse && !use.seq) use.change({ output: "" });
-    }
     this.isOffline.value = false;
     this.refresh();
   }

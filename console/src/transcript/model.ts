@@ -2,7 +2,7 @@
 
 import { signal } from "@preact/signals";
 import type { Approval, Status } from "../api/types";
-import type { Call, Frame, Media, OwnCall, PlanStep, Result } from "./events";
+import type { Call, Frame, OwnCall, Picture, PlanStep, Result } from "./events";
 
 let lastKey = 0;
 
@@ -47,8 +47,8 @@ export class ToolUse extends Watched {
   state: "pending" | "running" | "completed" | "failed" | "withheld" | "cancelled" = "pending";
   output = "";
   diff = "";
-  images: Media[] = [];
-  seq = 0;
+  images: Picture[] = [];
+  hasResult = false;
   isConfined = false;
   constructor(readonly call: Call) {
     super();

@@ -11,12 +11,9 @@ export interface Listener {
   frames: (frames: Frame[]) => void;
 }
 
-/** A notice from the log has its `seq` only as the frame's id. */
 function parsed(block: string): Frame[] {
-  const lines = block.split("\n");
-  const field = (name: string) => lines.find((line) => line.startsWith(name))?.slice(name.length);
-  const [id, data] = [field("id:"), field("data:")];
-  return data ? [{ seq: id && Number.parseInt(id, 10), ...JSON.parse(data) }] : [];
+  const data = block.split("\n").find((line) => line.startsWith("data:"));
+  return data ? [JSON.parse(data.slice(5))] : [];
 }
 
 /** Resolves when the server ends the stream, and throws if it breaks or falls silent. */

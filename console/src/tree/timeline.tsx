@@ -1,6 +1,6 @@
 import { useEffect, useState } from "preact/hooks";
-import { sum, tokensOf } from "../transcript/apply";
 import type { Thread, Turn } from "../transcript/model";
+import { sum, tokensOf } from "../transcript/spend";
 import { duration, spent } from "../ui/format";
 import { labelOf, StatusIcon } from "./status";
 
@@ -37,9 +37,11 @@ function Branch({ thread, end, ...props }: Props & { thread: Thread; end: number
           <span class="muted small">{duration(took)}</span>
         </span>
         <span class="clip muted small">{task.slice(0, 200)}</span>
-        <span class="muted small">{spent(tokens, cost)}</span>
-        <span class="track">
-          <span class={`bar ${status}`} style={bar} />
+        <span class="row">
+          <span class="grow muted small">{spent(tokens, cost)}</span>
+          <span class="track">
+            <span class={`bar ${status}`} style={bar} />
+          </span>
         </span>
       </button>
       {children.length > 0 && (

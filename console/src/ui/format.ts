@@ -8,13 +8,6 @@ export function duration(milliseconds: number): string {
   return `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
 }
 
-export function bytes(count: number): string {
-  if (count < 1024) return `${count} bytes`;
-  return count < 2 ** 20
-    ? `${Math.round(count / 1024)} KiB`
-    : `${+(count / 2 ** 20).toFixed(1)} MiB`;
-}
-
 function money(cost: number): string {
   return cost > 0 && cost < 0.0001 ? "under $0.0001" : `$${cost.toFixed(cost < 1 ? 4 : 2)}`;
 }
@@ -22,6 +15,7 @@ function money(cost: number): string {
 /** Null is unknown, and undefined is nothing yet. */
 export function spent(tokens: number | null | undefined, cost: number | null | undefined): string {
   if (tokens === undefined) return "";
+  if (tokens === null && typeof cost !== "number") return "usage unknown";
   const used =
     tokens === null ? "tokens unknown" : `${compact.format(tokens).toLowerCase()} tokens`;
   return `${used} · ${typeof cost === "number" ? money(cost) : "cost unknown"}`;

@@ -54,10 +54,13 @@ export function Field(props: { label: string; hint?: ComponentChildren; children
 /** Nothing, if there is no error. */
 export function ErrorNote({ error, retry }: { error: unknown; retry?: () => void }) {
   if (!error) return null;
+  const message = error instanceof Error ? error.message : String(error);
   return (
     <div class="note danger" role="alert">
       <Icon of={CircleAlert} />
-      <span class="grow">{error instanceof Error ? error.message : String(error)}</span>
+      <span class="grow">
+        {message.split(/`([^`\n]+)`/).map((piece, at) => (at % 2 ? <code>{piece}</code> : piece))}
+      </span>
       {retry && (
         <Button small onClick={retry}>
           Try again
