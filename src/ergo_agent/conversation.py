@@ -13,6 +13,7 @@ from ergo_runtime import events
 from ergo_runtime.checkpoints import Checkpoints
 from ergo_runtime.checkpoints.undo import undo
 from ergo_runtime.compaction import compact, context_use, context_window
+from ergo_runtime.engine.tree import Approver
 from ergo_runtime.errors import ErgoError, InputError
 from ergo_runtime.messages import AssistantMessage, Image, Usage
 from ergo_runtime.permissions.gate import Gate
@@ -28,7 +29,6 @@ from ergo_runtime.sessions.file_store import FileStore
 from ergo_runtime.sessions.opening import change_mode, open_journal
 from ergo_runtime.sessions.session import PLAN_TOOL, PROGRAM, UNDER_WAY, Session
 from ergo_runtime.status import Outcome
-from ergo_runtime.tree import Approver
 
 from .host import Host
 from .settings import Settings, budget_of, policy_of

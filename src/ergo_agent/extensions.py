@@ -8,7 +8,7 @@ from ergo_runtime.errors import ErgoError, InputError, did_you_mean
 from ergo_runtime.extensions import Extension
 
 GROUP = "ergo.extensions"
-_OTEL = EntryPoint("otel", "ergo_runtime.integrations.telemetry_export:from_environment", GROUP)
+_OTEL = EntryPoint("otel", "ergo_agent.telemetry:from_environment", GROUP)
 
 
 def load_extensions(named: Iterable[tuple[str, Path | None]]) -> list[Extension]:

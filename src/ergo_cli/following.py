@@ -11,11 +11,11 @@ from typing import BinaryIO, Protocol
 
 from ergo_agent.views import wording
 from ergo_agent.views.steps import Steps
+from ergo_runtime.engine.tree import Approver
 from ergo_runtime.events import Approval, Decision, Event, Result
 from ergo_runtime.run import Run
 from ergo_runtime.runtime import Runtime
 from ergo_runtime.status import EXIT_CODES
-from ergo_runtime.tree import Approver
 
 from .output import note
 from .views.plain import JsonView, PlainView

@@ -19,7 +19,7 @@ def add(host: Host, new: NewServer, reread: Callable[[], Host]) -> tuple[str, li
 
 async def sign_in(host: Host, name: str, tell: Callable[[str], None], *, browser: bool) -> str:
     name, config = host.mcp.usable(name)
-    from ergo_runtime.integrations.mcp.oauth_login import login
+    from ergo_agent.mcp_setup.oauth_login import login
 
     async def show(url: str) -> None:
         tell(f"To sign in to {name}, open {url}")

@@ -6,12 +6,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from .engine.routing import OWN_MODEL
 from .errors import InputError
 from .providers.catalog import Catalog
 from .providers.model import Model
 from .resources.profile import Profile
 from .resources.team import Team
-from .routing import OWN_MODEL
 from .sessions.entries import RunSpec
 
 

@@ -10,8 +10,8 @@ from itertools import takewhile
 from typing import Any, Protocol
 from weakref import WeakValueDictionary
 
-from .agent import Agent
-from .calls import MAX_RESULT_CHARACTERS, settle_calls
+from .engine.agent import Agent
+from .engine.calls import MAX_RESULT_CHARACTERS, settle_calls
 from .errors import InputError
 from .messages import AssistantMessage, FrozenRecord, Text, ToolCall, ToolResult
 from .resources.profile import Profile

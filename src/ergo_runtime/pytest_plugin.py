@@ -23,6 +23,6 @@ def pytest_addhooks(pluginmanager: "pytest.PytestPluginManager") -> None:
 def pytest_collect_file(file_path: Path, parent: "pytest.Collector") -> "pytest.Collector | None":
     if not file_path.name.lower().endswith(SUFFIXES) or file_path.name.startswith("."):
         return None
-    from .testing.collecting import CaseFile
+    from .testing.cases.collecting import CaseFile
 
     return CaseFile.from_parent(parent, path=file_path)

@@ -5,13 +5,13 @@ from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Generator
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
-from .advance import advance
+from .engine.advance import advance
+from .engine.tree import Tree
 from .errors import InputError, RunPaused
 from .events import Event, Result
 from .permissions.policy import Mode, Policy
 from .sessions.opening import change_mode
 from .shapes import Shape
-from .tree import Tree
 
 Emit = Callable[[Event], None]
 Work = Callable[[Emit, asyncio.Event], Coroutine[Any, Any, Result]]

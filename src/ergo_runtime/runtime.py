@@ -11,14 +11,17 @@ from weakref import WeakValueDictionary
 
 from msgspec.structs import replace
 
-from .agent import Agent
 from .budget import Budget
-from .casting import Casting
-from .equipment import Equipment, tools_by_name
+from .engine.agent import Agent
+from .engine.casting import Casting
+from .engine.equipment import Equipment, tools_by_name
+from .engine.offering import missing_tools, offered_tools
+from .engine.routing import Router
+from .engine.starting import Defaults, Entry, Place, StartOptions, first_message
+from .engine.tree import Approver
 from .errors import InputError
 from .events import Decision, Proposal, Result
 from .messages import Text, UserMessage
-from .offering import missing_tools, offered_tools
 from .options import Options
 from .permissions.policy import Policy
 from .providers.catalog import Catalog
@@ -28,15 +31,12 @@ from .resources.code_root import CodeRoot
 from .resources.commands import expand_command
 from .resources.profile import Profile
 from .resources.root import Root
-from .routing import Router
 from .run import Emit, Run, Work
 from .sessions.inbox import send
 from .sessions.opening import answers_to, begin_run, open_journal, reopen_run
 from .sessions.store import MemoryStore, Store
 from .shapes import Shape, shape_of
-from .starting import Defaults, Entry, Place, StartOptions, first_message
 from .tools.contract import Tool
-from .tree import Approver
 
 if TYPE_CHECKING:
     from typing_extensions import TypeForm
@@ -130,7 +130,7 @@ class Runtime:
         self._new_catalog = partial(Catalog, env, api_key, models, named)
         self.extensions = None
         if extensions := list(extensions):
-            from .extensions_hosting import Extensions
+            from .extensions.hosting import Extensions
 
             self.extensions = Extensions(extensions)
             tools = [*tools, *self.extensions.tools]

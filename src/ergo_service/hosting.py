@@ -9,13 +9,13 @@ from msgspec.structs import replace
 from ergo_agent.host import Host
 from ergo_agent.settings import budget_of, fallbacks_of, policy_of
 from ergo_runtime.budget import Budget
+from ergo_runtime.engine.starting import Entry
 from ergo_runtime.errors import InputError
 from ergo_runtime.messages import Part
 from ergo_runtime.permissions.policy import Mode, Policy, stricter
 from ergo_runtime.providers.table import provider_of
 from ergo_runtime.resources.profile import Profile, is_name, name_key
 from ergo_runtime.sessions.store import Store
-from ergo_runtime.starting import Entry
 
 from .callers import Caller
 from .config import Config

@@ -9,7 +9,7 @@ import pytest
 
 from ergo_cli.capabilities import compare
 from ergo_runtime import Policy
-from ergo_runtime.offering import offered_tools
+from ergo_runtime.engine.offering import offered_tools
 from ergo_runtime.permissions.gate import Gate
 from ergo_runtime.permissions.workspace import Workspace
 from ergo_runtime.resources.root import Root

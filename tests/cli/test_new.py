@@ -86,7 +86,9 @@ def test_l1_with_no_terminal_it_uses_defaults_and_leaves_stdin_alone(ergo):
     assert (done.returncode, done.stderr) == (0, "")
     assert "cd my-agent\n" in done.stdout
     files = files_of(ergo.cwd / "my-agent")
-    assert {".gitignore", ".github/workflows/test.yml", "src/my_agent/_core/loop.py"} < set(files)
+    assert {".gitignore", ".github/workflows/test.yml", "src/my_agent/_core/engine/loop.py"} < set(
+        files
+    )
     assert b"\ntools: read, grep, find, ls, get_weather\n" in files["resources/agents/my-agent.md"]
     assert not [name for name in files if "copier" in name or name.endswith(".jinja")]
     for place in (ergo.cwd, render.bundled("templates").parent):

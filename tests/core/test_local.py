@@ -10,9 +10,9 @@ from ergo_runtime import Options, Runtime
 from ergo_runtime.errors import InputError
 from ergo_runtime.events import AttemptFailed, Notice
 from ergo_runtime.messages import AssistantMessage, Image, Text, ToolCall, ToolResult, UserMessage
-from ergo_runtime.providers import local_hub
 from ergo_runtime.providers.catalog import Catalog
 from ergo_runtime.providers.config import ModelConfig
+from ergo_runtime.providers.local import hub as local_hub
 from ergo_runtime.providers.model import Request
 
 from .kit import play, write_agent

@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 from ergo_runtime import Policy
+from ergo_runtime.permissions.git import public_config
 from ergo_runtime.permissions.sandbox import available, confinement, probe, seatbelt
-from ergo_runtime.permissions.sandbox.git import public_config
 from ergo_runtime.permissions.sandbox.plan import Plan
 from ergo_runtime.testing import call
 

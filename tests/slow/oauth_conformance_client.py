@@ -8,10 +8,10 @@ import tempfile
 
 import httpx2
 
+from ergo_agent.mcp_setup.oauth_login import login
 from ergo_runtime import Runtime
 from ergo_runtime.errors import ErgoError
 from ergo_runtime.integrations.mcp.config import OAuthConfig, ServerConfig
-from ergo_runtime.integrations.mcp.oauth_login import login
 from ergo_runtime.permissions.policy import Policy
 from ergo_runtime.resources.profile import Profile
 from ergo_runtime.testing import ScriptedModel, call

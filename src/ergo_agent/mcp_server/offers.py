@@ -8,12 +8,12 @@ from typing import Any
 import mcp_types as types
 import msgspec
 
+from ergo_runtime.engine.starting import Entry
 from ergo_runtime.errors import InputError
 from ergo_runtime.integrations import host_tools
 from ergo_runtime.permissions.policy import Policy
 from ergo_runtime.resources.profile import Profile
 from ergo_runtime.resources.team import resolve_team
-from ergo_runtime.starting import Entry
 from ergo_runtime.tools.builtin import BUILTIN_NAMES, builtin
 from ergo_runtime.tools.contract import Tool
 from ergo_runtime.tools.source import is_sourced

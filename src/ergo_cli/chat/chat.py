@@ -12,12 +12,12 @@ from ergo_agent.conversation import own_prompts
 from ergo_agent.mcp_setup.prompts import is_prompt_command
 from ergo_agent.views.literal import Row, literal
 from ergo_runtime import __version__, events
+from ergo_runtime.engine.tree import Approver
 from ergo_runtime.errors import ErgoError, InputError, did_you_mean
 from ergo_runtime.messages import Image
 from ergo_runtime.run import Run
 from ergo_runtime.sessions.session import UNDER_WAY
 from ergo_runtime.status import EXIT_CODES
-from ergo_runtime.tree import Approver
 
 from ..following import stop_on_signals, until_later
 from ..views.asking import decide

@@ -17,12 +17,12 @@ from ergo_agent.views.forms import answer_from_words
 from ergo_agent.views.literal import as_text
 from ergo_agent.views.requests import proposal_rows, request_rows
 from ergo_runtime.budget import Budget
+from ergo_runtime.engine.tree import Approver
 from ergo_runtime.errors import InputError
 from ergo_runtime.events import Approval, Decision
 from ergo_runtime.run import Run
 from ergo_runtime.runtime import Runtime
 from ergo_runtime.sessions.session import Session
-from ergo_runtime.tree import Approver
 
 from ..following import follow, reserved_stdout
 from ..launching import relaunch, saved_sessions

@@ -20,7 +20,7 @@ from ergo_runtime.errors import InputError
 from ergo_runtime.resources.header import read_text
 from ergo_runtime.resources.root import Root
 from ergo_runtime.testing import Bench
-from ergo_runtime.testing.scratch import bare_environment, environment
+from ergo_runtime.testing.cases.scratch import bare_environment, environment
 
 _CORE_PLUGIN = re.compile(r"-p (?:\w+\._core|ergo_runtime)\.pytest_plugin")
 _imported_from: dict[str, Path] = {}

@@ -6,8 +6,8 @@ This file is the check before each request. The rest is imported when there is w
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from ..agent import Agent
-from ..asking import ask_model
+from ..engine.agent import Agent
+from ..engine.asking import ask_model
 from ..errors import ProviderError
 from ..messages import AssistantMessage
 from .window import TOO_LARGE, USABLE, learn_from_cut, learn_from_refusal, window_of

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from .. import events
-from ..agent import Agent
+from ..engine.agent import Agent
 from ..errors import InputError
 from ..messages import AssistantMessage, Message, Text, UserMessage
 from ..sessions import entries

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from ..agent import Agent
+from ..engine.agent import Agent
 from ..messages import AssistantMessage, Message, Text, ToolCall, ToolResult, UserMessage
 from ..permissions.rules import relative_to
 from ..sessions import entries

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from .. import events
-from ..agent import Agent
+from ..engine.agent import Agent
 from ..errors import ProviderError, Throttled
 from ..messages import AssistantMessage, Image, Text, ToolResult, UserMessage
 from ..providers.model import Window

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from ..agent import Agent
-from ..asking import ask_model, model_names
+from ..engine.agent import Agent
+from ..engine.asking import ask_model, model_names
 from ..errors import ProviderError
 from ..messages import AssistantMessage, Message, Text, ToolCall, ToolResult, UserMessage, text_of
 from ..providers.model import Request
@@ -43,7 +43,7 @@ async def summarise(
 ) -> str:
     """Notes of at most `length` tokens. Raises `ProviderError` for an empty or a cut reply."""
     if agent.tree.extensions:
-        from ..extensions_guards import checked_summary, summary_focus
+        from ..extensions.guards import checked_summary, summary_focus
 
         focus = await summary_focus(agent, model_names(agent)[0], [m for _, m in said])
         instructions = " ".join(filter(None, (instructions, *focus)))

@@ -2,8 +2,8 @@
 
 import re
 
-from ..agent import Agent
-from ..asking import model_names
+from ..engine.agent import Agent
+from ..engine.asking import model_names
 from ..errors import ProviderError
 from ..messages import AssistantMessage
 from ..providers.model import Window

@@ -5,11 +5,11 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack, overload
 from zlib import crc32
 
+from ..engine.starting import StartOptions
 from ..errors import InputError, RunPaused
 from ..resources.profile import Profile
 from ..runtime import Runtime
 from ..sessions.store import MemoryStore
-from ..starting import StartOptions
 from ..text import json_text
 
 if TYPE_CHECKING:

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar, Unpack, ove
 
 import msgspec
 
+from ..engine.starting import StartOptions
 from ..errors import InputError, RunFailed, RunPaused
 from ..events import Result
 from ..programs import Output, Program
 from ..resources.profile import Profile
-from ..starting import StartOptions
 from ..text import json_text
 from .pair_rounds import Verdict
 

@@ -4,14 +4,14 @@ from msgspec.structs import replace
 
 from ..budget import Budget
 from ..concurrency import in_thread
+from ..engine.step import Step
+from ..engine.step_context import context_for
 from ..errors import InputError, ToolError
 from ..resources.profile import Profile
 from ..resources.team import Member, Team
 from ..sessions.entries import ApprovalRequested, Dropped, Opening, RunSpec
 from ..sessions.journal import Journal
 from ..sessions.session import UNDER_WAY, Offer, Session
-from ..step import Step
-from ..step_context import context_for
 from ..tools import files
 
 

@@ -8,9 +8,9 @@ from contextlib import suppress
 from functools import cached_property
 from glob import glob
 
+from . import git
+from .paths import above, within
 from .rules import relative_to
-from .sandbox import git
-from .sandbox.paths import above, within
 from .workspace import in_package
 
 _MODULE = re.compile(r"\w+(?:/\w+)?\.(?:pyc?|(?:[\w-]+\.)?so)")

@@ -103,7 +103,7 @@ class Workspace(Struct, frozen=True):
 
         The answer depends on nothing that is elsewhere: `../other/x/../../mine` tells of no `x`.
         """
-        from .sandbox.paths import link_text, steps
+        from .paths import link_text, steps
 
         end = ""
         for end, _ in steps(self.spell(path)):

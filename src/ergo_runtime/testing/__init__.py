@@ -9,17 +9,17 @@ from .scripted import Turn as Turn
 from .scripted import call as call
 
 if TYPE_CHECKING:
-    from .bench import Bench as Bench
-    from .bench import Verdict as Verdict
     from .cases import Case as Case
     from .cases import load_cases as load_cases
-    from .live import Live as Live
+    from .cases.bench import Bench as Bench
+    from .cases.bench import Verdict as Verdict
+    from .cases.live import Live as Live
 else:
     _HOMES = {
-        "Bench": "bench",
+        "Bench": "cases.bench",
         "Case": "cases",
-        "Live": "live",
-        "Verdict": "bench",
+        "Live": "cases.live",
+        "Verdict": "cases.bench",
         "load_cases": "cases",
     }
 

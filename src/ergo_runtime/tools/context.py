@@ -168,7 +168,7 @@ class ToolContext(Generic[Deps]):
 
     async def together(self, *steps: Coroutine[Any, Any, T]) -> list[T]:
         """Their results, in order. Unlike `asyncio.gather`, it lets the rest go on at a pause."""
-        from ..delegation import side_by_side
+        from ..engine.delegation import side_by_side
 
         if self.parallel:
             return await side_by_side(steps)

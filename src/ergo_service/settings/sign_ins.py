@@ -21,8 +21,8 @@ class SignIns:
     async def begin(self, host: Host, name: str) -> str:
         """Gives the page on which the user agrees."""
         name, config = await in_thread(lambda: host.mcp.usable(name))
-        await in_thread(lambda: import_module("ergo_runtime.integrations.mcp.oauth_login"))
-        from ergo_runtime.integrations.mcp.oauth_login import login
+        await in_thread(lambda: import_module("ergo_agent.mcp_setup.oauth_login"))
+        from ergo_agent.mcp_setup.oauth_login import login
 
         await self.abandon(name)  # it may hold the redirect's port
         page: asyncio.Future[str] = asyncio.Future()

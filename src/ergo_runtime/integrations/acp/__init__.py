@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from ...errors import ProviderError
 
 if TYPE_CHECKING:
-    from ...agent import Agent
+    from ...engine.agent import Agent
 
 
 async def take_turn(agent: "Agent") -> None:

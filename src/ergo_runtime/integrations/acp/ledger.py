@@ -6,9 +6,9 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
-from ...agent import Agent
-from ...calls import settle_calls
 from ...concurrency import in_thread
+from ...engine.agent import Agent
+from ...engine.calls import settle_calls
 from ...messages import AssistantMessage, Message, Text, Thinking, ToolCall, ToolResult
 from ...sessions.entries import MessageAdded, Noted
 from ...sessions.session import PROGRAM

@@ -9,7 +9,7 @@ from acp import RequestError
 from acp.connection import Connection
 from pydantic import BaseModel, ValidationError
 
-from ...agent import Agent
+from ...engine.agent import Agent
 from .ledger import Ledger
 from .pipes import Fault, Pipes
 from .services import CANCELLED, Services

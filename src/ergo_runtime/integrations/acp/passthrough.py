@@ -6,9 +6,9 @@ from typing import Any
 
 from acp.schema import McpCapabilities
 
+from ...engine.tree import Tree
 from ...permissions.rules import parse_rule
 from ...tools.processes import find_program
-from ...tree import Tree
 from ..mcp.config import ServerConfig
 from .config import ExternalAgent
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from acp import RequestError, schema
 
-from ...agent import Agent
+from ...engine.agent import Agent
 from ...errors import ToolError
 from ...messages import ToolResult
 from ...permissions.rules import relative_to

@@ -4,7 +4,7 @@ import io
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from ...calls import MAX_RESULT_CHARACTERS
+from ...engine.calls import MAX_RESULT_CHARACTERS
 from ...errors import ToolError
 from ...events import Question
 from ...messages import Text
@@ -17,7 +17,7 @@ from .config import KINDS, permit_tool, start_tool
 from .terminals import run_to_its_end
 
 if TYPE_CHECKING:
-    from ...agent import Agent
+    from ...engine.agent import Agent
 
 SIGN_IN = "sign_in"
 

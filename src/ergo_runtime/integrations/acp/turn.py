@@ -12,7 +12,8 @@ from typing import Literal, TypeVar
 from acp import RequestError, schema
 from msgspec.structs import replace
 
-from ...agent import Agent
+from ...engine.agent import Agent
+from ...engine.tree import Paused
 from ...errors import ProviderError
 from ...events import Notice
 from ...messages import AssistantMessage, Text
@@ -21,7 +22,6 @@ from ...sessions.session import PROGRAM
 from ...text import excerpt, json_text
 from ...tokens import size_tokens
 from ...tools.environment import child_environment
-from ...tree import Paused
 from . import briefing
 from .config import OUTSIDE_THE_GATE, start_tool
 from .greeting import (

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from pydantic import BaseModel
 
 from ... import events
-from ...agent import Agent
+from ...engine.agent import Agent
 from ...messages import Text, Thinking, Usage
 from ...sessions.entries import Linked, Reported
 from ...text import excerpt, json_text, json_value

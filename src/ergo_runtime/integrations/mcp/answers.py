@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from ...engine.tree import Paused
 from ...errors import Declined, ErgoError, ToolError, Unanswered
 from ...events import Question
 from ...messages import AssistantMessage, Image, Message, Text, UserMessage, text_of
@@ -12,7 +13,6 @@ from ...providers.model import Request
 from ...schema_check import check_schema
 from ...text import excerpt
 from ...tools.context import ToolContext
-from ...tree import Paused
 from .config import ServerConfig
 from .content import Json, Scrub, listed, part_of
 

@@ -3,7 +3,7 @@
 import os
 import struct
 
-from .paths import above, within
+from ..paths import above, within
 from .plan import Plan
 
 _TEMPORARY = "/tmp/sandbox-tmp"  # /tmp itself may hold the way to the workspace

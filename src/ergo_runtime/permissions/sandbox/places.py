@@ -6,8 +6,8 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
-from .git import holds_credentials
-from .paths import above, content
+from ..git import holds_credentials
+from ..paths import above, content
 from .survey import Survey
 
 # Not all of /opt, where services are deployed with their secrets.

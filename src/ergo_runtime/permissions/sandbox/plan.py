@@ -7,10 +7,11 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from .. import git
+from ..paths import above, content, follow, outermost, within
 from ..programs import places_of_programs
 from ..workspace import Workspace
-from . import git, places
-from .paths import above, content, follow, outermost, within
+from . import places
 from .survey import Findings, Survey
 
 _PACKAGE_STORES = ("site-packages", ".pnpm", "node_modules")

@@ -7,8 +7,8 @@ the order of rules. Paths are parameters, so that no file's name is read as part
 import os
 from collections.abc import Iterable
 
-from .git import is_public
-from .paths import content, within
+from ..git import is_public
+from ..paths import content, within
 from .plan import Plan
 
 _BASE = """(version 1)

@@ -7,8 +7,8 @@ from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
+from ..paths import content
 from ..workspace import may_be_trust_store
-from .paths import content
 
 # What holds for this name in a folder holds for all in it.
 _ANY_NAME = "/\x01"

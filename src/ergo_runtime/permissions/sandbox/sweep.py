@@ -9,8 +9,8 @@ from contextlib import suppress
 
 import msgspec
 
+from ..paths import link_text, outermost, within
 from ..workspace import Workspace
-from .paths import link_text, outermost, within
 from .survey import Survey
 
 _RECORD = "before"
