@@ -60,6 +60,7 @@ def test_models_that_cannot_be_used(name, words):
         "http://host/v1?api_key=hunter2",
         "http://host/v1?v=1&Access%2DToken=hunter2",
         "http://host/v1?x=sk-hunter2",
+        "http://host/sk-hunter2-0123456789abcdef/v1",
     ],
 )
 def test_bad_urls_are_refused_and_not_repeated(url):

@@ -11,6 +11,7 @@ from ..errors import InputError
 _PORTS = {"http": 80, "https": 443}
 _HOST = re.compile(r"[\w.-]+|[0-9a-f:.]+(%[\w.-]+)?")
 _VERSION = re.compile(r"/v\d\w*(/|$)")
+_KEY_IN_PATH = re.compile(r"/[sp]k-[\w-]{20}")
 _KEY_NAME = re.compile("key|token|secret|passw|pwd|auth|credential|signature|^sig$|^code$", re.I)
 
 
@@ -57,8 +58,10 @@ def parse_address(
             "Write it like http://localhost:8080/v1.",
         )
     query = parse_qsl(parts.query, keep_blank_values=True)
-    if "@" in parts.netloc or any(
-        _KEY_NAME.search(name) or (value or name).startswith("sk-") for name, value in query
+    if (
+        "@" in parts.netloc
+        or _KEY_IN_PATH.search(parts.path)
+        or any(_KEY_NAME.search(name) or (value or name).startswith("sk-") for name, value in query)
     ):
         raise InputError(
             f"{source} holds what looks like a password or key, and base URLs are kept in logs.",
