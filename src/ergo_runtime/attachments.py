@@ -48,6 +48,11 @@ def _read(path: Path, image_limit: int) -> Part:
     return part_of(data, path, image_limit)
 
 
+def heading(name: str) -> str:
+    """What the model reads before a text file."""
+    return f"The file {name}:\n\n"
+
+
 def part_of(data: bytes, path: Path, image_limit: int = MAX_IMAGE_BYTES) -> Part:
     """`path` only names it."""
     if not 0 < len(data) <= MAX_ATTACHMENT_BYTES:
@@ -63,7 +68,7 @@ def part_of(data: bytes, path: Path, image_limit: int = MAX_IMAGE_BYTES) -> Part
             return File(base64.b64encode(data).decode(), mime_type, name)
     try:
         if b"\0" not in data:
-            return Text(f"The file {name}:\n\n{data.decode('utf-8-sig')}")
+            return Text(heading(name) + data.decode("utf-8-sig"), file_name=name)
     except UnicodeDecodeError:
         pass
     fix = "Attach UTF-8 text, a PDF, a PNG, JPEG, GIF or WebP image, or audio such as WAV or MP3."

@@ -17,6 +17,8 @@ class Text(Record, tag="text"):
     text: str
     text_signature: str | None = None
     """The provider's seal. Like every seal, it goes back only to the message's `origin`."""
+    file_name: str | None = None
+    """If it is an attached file, rather than what somebody said."""
 
 
 class Thinking(Record, tag="thinking"):

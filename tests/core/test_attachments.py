@@ -54,7 +54,7 @@ def test_a_files_kind_is_told_by_its_content(root, workspace, data, mime_type):
 
 def test_h8_text_goes_as_text_to_any_model_and_the_prompt_may_be_empty(root, workspace):
     [part] = send(root, workspace, "\ufeffGIF89a is a format, é".encode(), "", inputs=set())
-    assert part == Text("The file file.bin:\n\nGIF89a is a format, é")
+    assert part == Text("The file file.bin:\n\nGIF89a is a format, é", file_name="file.bin")
 
 
 @pytest.mark.parametrize(

@@ -1,19 +1,16 @@
 """A user's message as the user sees it: the words, and the files beside them."""
 
 import base64
-import re
 
+from ergo_runtime.attachments import heading
 from ergo_runtime.messages import File, Image, Text, UserMessage
 
 from .frames import PromptPart
 
-_TEXT_FILE = re.compile(r"The file (.{1,255}):\n\n")
-"""How `ergo_runtime.attachments` heads a text file for the model."""
-
 
 def words_of(message: UserMessage) -> str:
-    texts = (part.text for part in message.content if isinstance(part, Text))
-    return "".join(text for text in texts if not _TEXT_FILE.match(text))
+    texts = (part for part in message.content if isinstance(part, Text))
+    return "\n\n".join(part.text for part in texts if part.file_name is None)
 
 
 def files_of(message: UserMessage) -> list[PromptPart]:
@@ -23,13 +20,13 @@ def files_of(message: UserMessage) -> list[PromptPart]:
             found.append(PromptPart(index, "image", part.mime_type, ""))
         elif isinstance(part, File):
             found.append(PromptPart(index, "file", part.mime_type, part.name))
-        elif heading := _TEXT_FILE.match(part.text):
-            found.append(PromptPart(index, "text", "text/plain", heading[1]))
+        elif part.file_name is not None:
+            found.append(PromptPart(index, "text", "text/plain", part.file_name))
     return found
 
 
 def content_of(message: UserMessage, file: PromptPart) -> bytes:
     part = message.content[file.index]
     if isinstance(part, Text):
-        return _TEXT_FILE.sub("", part.text, count=1).encode()
+        return part.text.removeprefix(heading(file.name)).encode()
     return base64.b64decode(part.data)

@@ -13,6 +13,7 @@ from ergo_runtime.providers.model import ThinkingLevel
 from ergo_runtime.sessions.session import PROGRAM
 
 from ...intake import Carried
+from ...streams.prompts import files_of, words_of
 from ..bodies import MAX_PROMPT, Metadata, Name, NewRun
 
 MAX_MESSAGES = 10_000
@@ -89,7 +90,7 @@ def run_for(request: ChatRequest) -> tuple[NewRun, Carried]:
     if not messages or isinstance(last := messages.pop(), AssistantMessage):
         raise InputError("The last message must be the user's, and not empty.")
     assert isinstance(last, UserMessage)
-    prompt = "\n\n".join(part.text for part in last.content if isinstance(part, Text))
+    prompt = words_of(last)
     if len(prompt) > MAX_PROMPT:
         raise InputError(f"The last message has over {MAX_PROMPT:,} characters.", "Send less.")
     run = NewRun.model_construct(
@@ -100,7 +101,7 @@ def run_for(request: ChatRequest) -> tuple[NewRun, Carried]:
         output_schema=_schema(request.response_format),
         metadata=request.metadata or {},
     )
-    return run, Carried(messages, tuple(p for p in last.content if not isinstance(p, Text)))
+    return run, Carried(messages, tuple(last.content[file.index] for file in files_of(last)))
 
 
 def _schema(wanted: ResponseFormat | None) -> dict[str, Any] | None:
