@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
-from functools import partial
 
 import msgspec
 from msgspec.structs import replace
@@ -38,7 +37,6 @@ class Feeds:
     def __init__(self, database: Database, holds: Holds) -> None:
         self._database, self._hub = database, Hub(database, holds)
         self.closed = False
-        self.open_streams = 0
 
     def publish(self, session_id: str, event: Event) -> None:
         """Each event of a run that this process advances, in order."""
@@ -57,13 +55,14 @@ class Feeds:
     async def session_bursts(self, session_id: str, caller: Caller, after: int) -> Bursts:
         """They end only if the session is deleted, or the service closes."""
 
-        def look(db: Connection) -> Feed:
+        def look(db: Connection) -> tuple[Header, int, list[RunAt], int]:
             header, seq = log_of(db, session_id, caller)
             _check(after, session_id, seq)
-            return Feed(header, seq, *polling.unsettled_runs(db, session_id))
+            return header, seq, *polling.unsettled_runs(db, session_id)
 
-        bursts = self._follow(await self._database.read(look), Reader(after))
-        async with aclosing(bursts):
+        header, seq, unsettled, last_run = await self._database.read(look)
+        feed = Feed(header, self._hub.outline_of(header.id), seq, unsettled, last_run)
+        async with aclosing(self._follow(feed, Reader(after))) as bursts:
             async for burst in bursts:
                 yield burst
 
@@ -71,8 +70,9 @@ class Feeds:
         self, run_id: str, caller: Caller, after: int, had_unlogged: bool = False
     ) -> Bursts:
         """They end in the run's result. There are none if the reader has had that."""
-        found, feed = await self._database.read(partial(_find_run, run_id=run_id, caller=caller))
+        found, header = await self._database.read(lambda db: _find_run(db, run_id, caller))
         _check(after, found.run.session_id, found.seq)
+        feed = Feed(header, self._hub.outline_of(header.id), found.seq, [found], found.number)
         # From its start in any case, to know whether the log has its last word.
         reader = Reader(found.run.first_seq - 1 if found.run.first_seq else found.seq, found)
         if was_at_rest := found.run.status not in UNDER_WAY:
@@ -80,9 +80,9 @@ class Feeds:
         last: Event | None = None
         async with aclosing(self._follow(feed, reader)) as bursts:
             async for burst in bursts:
-                due = []
+                due, has_gone_on = [], False
                 for frame in burst:
-                    if reader.rest and frame.seq > reader.rest.seq:
+                    if has_gone_on := bool(reader.rest and frame.seq > reader.rest.seq):
                         break
                     is_late = isinstance(last, Result) and isinstance(frame.event, Notice)
                     if frame.run_id == run_id and not is_late:
@@ -92,6 +92,8 @@ class Feeds:
                         due.append(frame)
                 if due:
                     yield due
+                if has_gone_on:  # what follows the rest is for the client's next request
+                    break
         if reader.rest and not self.closed:
             run, _, seq = reader.rest
             is_told = isinstance(last, Result) and frames.rest_of(last) == frames.rest_of(run)
@@ -110,7 +112,6 @@ class Feeds:
     async def _follow(self, fresh: Feed, reader: Reader) -> Bursts:
         """The log so far and then, unless the reader's run is at rest, what follows."""
         feed = fresh if reader.rest else self._hub.join(fresh, reader)
-        self.open_streams += 1
         try:
             yield [KEEP_ALIVE]
             async with aclosing(self._read(feed, reader)) as bursts:
@@ -123,7 +124,6 @@ class Feeds:
         except NotFound:
             _end_as_deleted(reader)
         finally:
-            self.open_streams -= 1
             self._hub.leave(feed, reader)
 
     async def _read(self, feed: Feed, reader: Reader) -> Bursts:
@@ -134,7 +134,7 @@ class Feeds:
             if reader.waiting:
                 yield reader.take()
             elif reader.seq < until:
-                replay = replay or Replay(feed.header)
+                replay = replay or Replay(feed.header, feed.outline)
                 if page := await self._hub.page(replay, reader.seq, until):
                     yield page
                 reader.seq = max(reader.seq, replay.fold.seq)
@@ -163,11 +163,10 @@ def log_of(db: Connection, session_id: str, caller: Caller) -> tuple[Header, int
     return msgspec.json.decode(row.header, type=Header), row.seq
 
 
-def _find_run(db: Connection, run_id: str, caller: Caller) -> tuple[RunAt, Feed]:
+def _find_run(db: Connection, run_id: str, caller: Caller) -> tuple[RunAt, Header]:
     if not (row := db.execute(_RUN, {"key": run_id}).first()) or not caller.sees(row.owner):
         raise NotFound("run", run_id)
-    found, header = RunAt.of(row), msgspec.json.decode(row.header, type=Header)
-    return found, Feed(header, found.seq, [found], found.number)
+    return RunAt.of(row), msgspec.json.decode(row.header, type=Header)
 
 
 def _check(after: int, session_id: str, seq: int) -> None:

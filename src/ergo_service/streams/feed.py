@@ -15,6 +15,7 @@ from . import frames
 from .drafts import PIECES, Drafts, Marks, Placed, coalesced
 from .folding import Fold
 from .frames import Frame
+from .outline import Outline
 from .polling import Known, News, RunAt, stamp_of
 from .replaying import PAGE_BYTES
 
@@ -46,12 +47,14 @@ class Reader:
 
 
 class Feed:
-    def __init__(self, header: Header, seq: int, unsettled: list[RunAt], last_run: int) -> None:
-        self.header = header
+    def __init__(
+        self, header: Header, outline: Outline, seq: int, unsettled: list[RunAt], last_run: int
+    ) -> None:
+        self.header, self.outline = header, outline
         self.readers: set[Reader] = set()
         self.seq = self.target = self._began = seq
         """What has been sent, and what is known to be there."""
-        self.fold: Fold | None = None if seq else Fold(header)
+        self.fold: Fold | None = None if seq else Fold(header, outline)
         """Made when first needed, as most sessions that are watched are idle."""
         self.priming: asyncio.Task[None] | None = None
         self.fault: ErgoError | None = None
@@ -148,8 +151,9 @@ class Feed:
             reader.woken.set()
 
     def close(self) -> None:
-        for chore in filter(None, (self._timer, self.priming)):
-            chore.cancel()
+        for chore in (self._timer, self.priming):
+            if chore:
+                chore.cancel()
 
     def _due(self, fold: Fold) -> list[Frame]:
         due, count = [], bisect(self._pending, self.seq, key=_PLACE)

@@ -1,7 +1,5 @@
 """The one source of durable events: a log, entry by entry, through `Session.apply`."""
 
-from bisect import bisect
-
 from msgspec.structs import astuple, replace
 
 from ergo_runtime import events
@@ -13,24 +11,30 @@ from ergo_runtime.sessions.store import Log
 
 from . import frames
 from .frames import Frame
+from .outline import Outline
 from .prompts import files_of, words_of
 
 
 class Fold:
     """It keeps no messages, and goes back to an earlier entry without reading the log again."""
 
-    def __init__(self, header: entries.Header) -> None:
-        self._header, self._session = header, Session(Log(header))
+    def __init__(self, header: entries.Header, outline: Outline) -> None:
+        self._header, self._outline, self._session = header, outline, Session(Log(header))
         self.seq = 0
-        self.tip = 0
-        """The entry that the conversation ends in. A move or a name stands for an earlier one."""
-        self._stands_for: dict[int, int] = {}
-        self._openings: list[tuple[int, entries.RunStarted | None]] = [(0, None)]
-        """From which entry on each run was the latest."""
         self._replied: dict[int, int] = {}
         self._turned = 0
         self.rests: dict[str, tuple[str, str | None]] = {}
         """Of each run that the log leaves at rest."""
+
+    @property
+    def tip(self) -> int:
+        """The entry that the conversation ends in."""
+        return self._outline.standing_for(self.seq)
+
+    def skip_towards(self, seq: int) -> None:
+        """To just before the last run that is known to have begun by then, if that is ahead."""
+        if (before := self._outline.last_start(seq) - 1) > self.seq:
+            self._session, self.seq = self._session_at(before, before + 1), before
 
     def take(self, entry: entries.EntryBase, after: int = 0) -> Frame | None:
         """The next entry's frame, if it has one and its `seq` is above `after`."""
@@ -70,7 +74,7 @@ class Fold:
         session = self._session
         event = session.apply(entry)
         thread = session.threads[entry.thread]
-        thread.messages, thread.seqs, thread.asked = [], [], []
+        thread.messages, thread.seqs, thread.asked, thread.provider_ids = [], [], [], set()
         match entry, event:
             case entries.MessageAdded(message=UserMessage() as message), _:
                 if entry.posted is None and (seq > imported or entry.thread):
@@ -79,7 +83,7 @@ class Fold:
                 return events.MessageDelivered(*source, entry.posted or "", words_of(message))
             case entries.RunStarted(prompt=prompt), events.RunStarted() as started:
                 opening = replace(entry, spec=session.spec, prompt=UserMessage([]))
-                self._openings.append((seq, opening))
+                self._outline.add(seq, opening)
                 shown = frames.Prompted(*astuple(started), files_of(prompt), self.tip)  # type: ignore[call-arg]
                 return replace(shown, prompt=words_of(prompt))
             case entries.StatusChanged(outcome=outcome), None:
@@ -93,20 +97,22 @@ class Fold:
         return event
 
     def _go_back(self, to: int, seq: int) -> None:
-        """No run outlives a branch, so all that later events need of it is how it began."""
-        _, opening = self._openings[bisect(self._openings, to, key=lambda pair: pair[0]) - 1]
-        self._openings.append((seq, opening))
+        self._outline.add(seq, self._outline.opening_at(to))
+        self._session = self._session_at(to, seq)
+
+    def _session_at(self, to: int, seq: int) -> Session:
+        """For an entry that ends any run under way, and so needs only how that run began."""
+        opening = self._outline.opening_at(to)
         header = self._header if seq > self._header.imported else replace(self._header, imported=0)
-        self._session = Session(Log(header, [opening] if opening else []))
+        return Session(Log(header, [opening] if opening else []))
 
     def _note(self, entry: entries.EntryBase, shown: object) -> None:
-        seq = self.seq = entry.seq
+        seq, outline = entry.seq, self._outline
         if isinstance(entry, entries.Branched) and not entry.summary:
-            self.tip = self._stands_for[seq] = self.standing_for(entry.to)
+            outline.stands_for[seq] = outline.standing_for(entry.to)
         elif isinstance(entry, entries.Named):
-            self._stands_for[seq] = self.tip
-        else:
-            self.tip = seq
+            outline.stands_for[seq] = self.tip
+        self.seq, outline.seq = seq, max(seq, outline.seq)
         match shown:
             case events.Replied() | events.AgentFinished():
                 self._replied[entry.thread] = seq
@@ -116,6 +122,3 @@ class Fold:
                     self.rests[shown.run_id] = frames.rest_of(shown)
                 elif isinstance(shown, events.RunResumed):
                     self.rests.pop(shown.run_id, None)
-
-    def standing_for(self, seq: int) -> int:
-        return self._stands_for.get(seq, seq)

@@ -108,7 +108,7 @@ def rest_of(told: events.Result | RunInfo) -> tuple[str, str | None]:
 
 
 def _stamped(shown: events.Event | Own, key: str, at: datetime | None) -> bytes:
-    fields, time = memoryview(msgspec.json.encode(shown))[:-1], msgspec.json.encode(at)
+    fields, time = msgspec.json.encode(shown)[:-1], msgspec.json.encode(at)
     return b'id: %b\ndata: %b,"at":%b}\n\n' % (key.encode(), fields, time)
 
 

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 
 from ergo_runtime.errors import ErgoError, StoreError
 from ergo_runtime.events import Event
@@ -16,6 +16,7 @@ from . import polling
 from .drafts import TRANSIENT
 from .feed import Feed, Reader
 from .frames import KEEP_ALIVE, Frame
+from .outline import Outline
 from .polling import News
 from .relay import GATHER_SECONDS, Relay, unpack
 from .replaying import Replay
@@ -27,6 +28,7 @@ SECONDS_PER_KEY = 0.0002
 KEEP_ALIVE_SECONDS = 15
 RETRY_SECONDS = 0.5
 _GAP_SECONDS = 0.005
+_OUTLINES_KEPT = 128
 
 log = logging.getLogger("ergo.events")
 
@@ -36,6 +38,8 @@ class Hub:
         self._database, self._holds = database, holds
         self._relay = Relay(database, holds)
         self.feeds: dict[str, Feed] = {}
+        self.outline_of = lru_cache(_OUTLINES_KEPT)(lambda _session_id: Outline())
+        """They outlast their feeds, for a client that reconnects or streams the next run."""
         self._polls = 0
         self._stale: dict[str, None] = {}
         self._brisk: set[str] = set()
@@ -78,7 +82,7 @@ class Hub:
         """None, after a pause, while the database is away."""
         try:
             async with self._replays:
-                return await self._database.read(lambda db: replay.page(db, after, until))
+                return await replay.page(self._database, after, until)
         except Unavailable:
             await asyncio.sleep(RETRY_SECONDS)
             return None
@@ -150,6 +154,7 @@ class Hub:
         (self._brisk.add if is_brisk else self._brisk.discard)(key)
         if state.seq < feed.seq:
             fault = StoreError(f"The log of session {key} has become shorter.", "Load it again.")
+            self.outline_of.cache_clear()
             self._drop(feed, fault)
             return
         feed.target = max(feed.target, state.seq)
@@ -183,7 +188,7 @@ class Hub:
             feed.priming = asyncio.create_task(self._fold_so_far(feed))
 
     async def _fold_so_far(self, feed: Feed) -> None:
-        replay = Replay(feed.header)
+        replay = Replay(feed.header, feed.outline)
         try:
             while replay.fold.seq < feed.seq:
                 await self.page(replay, feed.seq, feed.seq)

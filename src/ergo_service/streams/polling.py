@@ -39,7 +39,7 @@ class RunAt(NamedTuple):
     seq: int
 
     @staticmethod
-    def of(row: Row[Any]) -> "RunAt":
+    def of(row: Any) -> "RunAt":
         return RunAt(runs.info_of(row._mapping), row.number, row.seq)
 
 
@@ -122,7 +122,7 @@ def _within(db: Connection, source: str, spans: list[Span]) -> Iterator[Row[Any]
     for at in range(0, len(spans), 64):
         some = spans[at : at + 64]
         size = next(size for size in (1, 8, 64) if size >= len(some))
-        values = {}
+        values: dict[str, object] = {}
         for place, span in enumerate(some + [("", 0, 0)] * (size - len(some))):
             values |= dict(zip((f"key{place}", f"low{place}", f"high{place}"), span, strict=True))
         rows = db.execute(_statement(source, size), values).all()

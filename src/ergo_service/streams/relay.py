@@ -108,11 +108,11 @@ class Relay:
         keys = [key for key, v in self.voices.items() if v.notices is not None and not v.asked]
         if not keys:
             return
-        for key, token in await self._database.read(lambda db: list(by_keys(db, _ASKED, keys))):
-            if (voice := self.voices.get(key)) and voice.token == token:
+        for row in await self._database.read(lambda db: list(by_keys(db, _ASKED, keys))):
+            if (voice := self.voices.get(row.session_id)) and voice.token == row.token:
                 voice.asked = True
                 if so_far := [*(voice.notices or ()), *voice.drafts.since({})]:
-                    self._outgoing[key, token] = so_far
+                    self._outgoing[row.session_id, row.token] = so_far
                     self._urgent.set()
 
     async def _flush(self) -> None:

@@ -1,13 +1,15 @@
-"""Reading a log from its start, a page at a time and off the event loop."""
+"""Reading a log a page at a time, for a reader that is behind."""
 
 from sqlalchemy import Connection
 
 from ergo_runtime.errors import StoreError
-from ergo_runtime.sessions.entries import Header
+from ergo_runtime.sessions.entries import EntryBase, Header
 
 from ..storage import logs
+from ..storage.database import Database
 from .folding import Fold
 from .frames import Frame
+from .outline import Outline
 
 PAGE_BYTES = 128 * 1024
 """What a reader that has stalled holds on to, beside one frame of any size."""
@@ -15,22 +17,28 @@ PAGE_ENTRIES = 250
 
 
 class Replay:
-    def __init__(self, header: Header) -> None:
-        self._session_id, self.fold = header.id, Fold(header)
+    def __init__(self, header: Header, outline: Outline) -> None:
+        self._session_id, self.fold = header.id, Fold(header, outline)
         self._rows = PAGE_ENTRIES
 
-    def page(self, db: Connection, after: int, until: int) -> list[Frame]:
+    async def page(self, database: Database, after: int, until: int) -> list[Frame]:
         """The next frames above `after`. There may be none, though `fold.seq` moves on."""
         fold, found, size = self.fold, list[Frame](), 0
-        began = fold.seq
-        if not (page := logs.tail(db, self._session_id, began, min(self._rows, until - began))):
-            logs.header_of(db, self._session_id)
-            cause = f"The log of session {self._session_id} ends before entry {until}."
-            raise StoreError(cause, "Restore the database, or start a new session.")
-        for entry in page:
+        fold.skip_towards(after)
+        began, count = fold.seq, min(self._rows, until - fold.seq)
+        # Not folded in the read: one that is repeated or given up would take its frames with it.
+        for entry in await database.read(lambda db: self._entries(db, began, count)):
             if frame := fold.take(entry, after):
                 found.append(frame)
                 if (size := size + len(frame.data)) > PAGE_BYTES:
                     break
         self._rows = min(PAGE_ENTRIES, 2 * (fold.seq - began))
+        fold.rests = dict([*fold.rests.items()][-1:])  # the runs before it are settled
+        return found
+
+    def _entries(self, db: Connection, after: int, count: int) -> list[EntryBase]:
+        if not (found := logs.tail(db, self._session_id, after, count)):
+            logs.header_of(db, self._session_id)
+            cause = f"The log of session {self._session_id} ends at entry {after}, too early."
+            raise StoreError(cause, "Restore the database, or start a new session.")
         return found

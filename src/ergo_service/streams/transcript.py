@@ -10,6 +10,7 @@ from ergo_runtime.sessions import entries
 from ..records import Shown
 from ..storage import logs
 from .folding import Fold
+from .outline import Outline
 from .replaying import PAGE_ENTRIES
 
 E = TypeVar("E")
@@ -43,12 +44,13 @@ class _Step(NamedTuple):
 
 
 def transcript(db: Connection, header: entries.Header, until: int) -> Transcript[Raw]:
-    fold, steps = Fold(header), [_Step(0, None, None, "")]
+    outline = Outline()
+    fold, steps = Fold(header, outline), [_Step(0, None, None, "")]
     while page := logs.tail(db, header.id, fold.seq, min(PAGE_ENTRIES, until - fold.seq)):
         for entry in page:
             follows = entry.to if isinstance(entry, entries.Branched) else entry.seq - 1
             event = Raw(frame.json) if (frame := fold.take(entry)) else None
-            parent = fold.standing_for(follows) if fold.tip == entry.seq else None
+            parent = outline.standing_for(follows) if fold.tip == entry.seq else None
             run_id = entry.run_id if isinstance(entry, entries.RunStarted) else ""
             steps.append(_Step(follows, parent, event, run_id))
     path, seq = [], fold.seq
