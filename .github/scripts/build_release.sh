@@ -23,7 +23,7 @@ trap 'rm -rf "$scratch"' EXIT
 "$scratch/full/bin/pip" wheel --quiet --no-deps --wheel-dir "$output/wheels" .
 cd "$scratch"
 full/bin/pip install --quiet "$output"/wheels/ergo_agent-*.whl
-full/bin/ergo export-core -output "$output/core"
+full/bin/ergo export-core --with all -output "$output/core"
 
 # Building and testing leave files behind, so they get a copy.
 cp -R "$output/core" core

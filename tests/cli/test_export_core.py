@@ -13,6 +13,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from ergo_cli.core_export import export_core
+from ergo_cli.core_parts import PARTS
 from ergo_runtime import __version__
 
 from .test_package import contents, write
@@ -23,15 +24,32 @@ REPOSITORY = Path(__file__).parents[2]
 @pytest.fixture(scope="module")
 def core(tmp_path_factory):
     folder = tmp_path_factory.mktemp("export") / "core"
+    export_core(folder, tuple(PARTS))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def minimal(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("minimal") / "core"
     export_core(folder)
     return folder
+
+
+def python(code, project, cwd=None):
+    return subprocess.run(
+        [sys.executable, "-B", "-c", code],
+        cwd=cwd,
+        env={"PYTHONPATH": str(project / "src")},
+        capture_output=True,
+        text=True,
+    )
 
 
 def sources(folder):
     return {name: data for name, data in contents(folder).items() if "__pycache__" not in name}
 
 
-def test_it_holds_the_runtime_and_its_tests_and_nothing_else(core):
+def test_with_all_parts_it_holds_the_runtime_and_its_tests_and_nothing_else(core):
     top = {".gitattributes", ".gitignore", "README.md", "pyproject.toml", "src", "tests"}
     assert set(os.listdir(core)) == top and os.listdir(core / "src") == ["ergo_runtime"]
     for part in ("src/ergo_runtime", "tests/core"):
@@ -67,25 +85,85 @@ def test_it_declares_exactly_what_it_imports_with_ergos_ranges(core):
     assert needed == {canonicalize_name(requirement.name) for requirement in requirements}
 
 
-def test_the_example_in_its_readme_runs(core, tmp_path):
-    readme = (core / "README.md").read_text()
+def test_the_example_in_its_readme_runs(minimal, tmp_path):
+    readme = (minimal / "README.md").read_text()
     blocks = dict(re.findall(r"```(\w+)\n(.*?)```", readme, re.DOTALL))
     write(tmp_path / "resources/agents/support.md", blocks["markdown"])
-    done = subprocess.run(
-        [sys.executable, "-B", "-c", blocks["python"]],
-        cwd=tmp_path,
-        env={"PYTHONPATH": str(core / "src")},
-        capture_output=True,
-        text=True,
-    )
+    done = python(blocks["python"], minimal, tmp_path)
     assert (done.stdout, done.stderr) == (blocks["text"], "")
 
 
-def test_the_command_is_reproducible_and_never_overwrites(ergo, core):
+def test_the_command_is_reproducible_and_never_overwrites(ergo, minimal):
     report = json.loads(ergo("export-core", "--output=a/core", "--json").stdout)
     output = ergo.cwd / "a/core"
-    assert report == {"name": "ergo-core", "version": __version__, "path": str(output)}
-    assert contents(output) == contents(core)
+    assert report == {
+        "name": "ergo-core",
+        "version": __version__,
+        "path": str(output),
+        "parts": [],
+        "requirements": [],
+    }
+    assert contents(output) == contents(minimal)
     write(output / "README.md", "Mine.")
     assert "already exists" in ergo("export-core", "-output", "a/core", code=2).stderr
     assert (output / "README.md").read_text() == "Mine."
+    assert "'graphs'" in ergo("export-core", "--with=graph", "-output=b", code=2).stderr
+    assert "-output DIR" in ergo("export-core", "--with=mcp", code=2).stderr
+    assert os.listdir(ergo.cwd) == ["a"]
+
+
+IMPORT_EVERYTHING = """
+import importlib, pkgutil, ergo_runtime
+for module in pkgutil.walk_packages(ergo_runtime.__path__, "ergo_runtime."):
+    try:
+        importlib.import_module(module.name)
+    except ergo_runtime.InputError as error:
+        assert error.code == "missing-part" and "--with" in error.fix
+        print(module.name)
+"""
+
+
+def test_only_a_part_itself_fails_to_import_in_the_minimal_core(minimal):
+    done = python(IMPORT_EVERYTHING, minimal)
+    paths = {path.removesuffix(".py") for part in PARTS.values() for path in part.paths}
+    assert set(done.stdout.split()) == {f"ergo_runtime.{p.replace('/', '.')}" for p in paths}
+    assert done.stderr == ""
+    project = tomllib.loads((minimal / "pyproject.toml").read_text())["project"]
+    assert set(project["optional-dependencies"]) == {"prices", "test"}
+    for pattern in (pattern for part in PARTS.values() for pattern in part.tests):
+        assert any(REPOSITORY.glob(f"tests/core/**/{pattern}")), pattern
+        assert not any(minimal.rglob(pattern))
+
+
+def test_an_app_gets_the_parts_that_it_needs_and_can_add_more(ergo):
+    ergo("new", "app", "--model", "bedrock/m", "--with", "pair")
+    app, core = ergo.cwd / "app", ergo.cwd / "app/src/app/_core"
+    assert "botocore" in (app / "pyproject.toml").read_text()
+    assert python("import app._core.providers.bedrock; app._core.Pair", app).stderr == ""
+    use = "from app._core import Graph, ExternalAgent; import app._core.integrations.search"
+    assert "`ergo export-core --with graphs --add-to .`" in python(use, app).stderr
+
+    write(core / "patterns/pairing.py", "# Mine.")
+    done = ergo("export-core", "--with", "graphs,acp", "--with", "web,pair", "--add-to", "app")
+    assert "agent-client-protocol" in done.stdout and '"mcp' in done.stdout
+    assert python(use, app).stderr == "" and not (core / "patterns/graph.py").exists()
+    assert (core / "patterns/pairing.py").read_text() == "# Mine."
+
+    write(core / "__init__.py", '__version__ = "0.0.1"')
+    assert "may not fit" in ergo("export-core", "--with=undo", "--add-to=app", code=2).stderr
+    assert "_core" in ergo("export-core", "--with=undo", "--add-to=.", code=2).stderr
+    assert not (core / "checkpoints").exists()
+
+
+def test_the_sizes_in_the_manual_are_within_a_tenth(minimal):
+    def lines(*places):
+        files = (file for p in places for file in ([p] if p.is_file() else p.rglob("*.py")))
+        return sum(file.read_bytes().count(b"\n") for file in files)
+
+    runtime, page = REPOSITORY / "src/ergo_runtime", (REPOSITORY / "docs/core.md").read_text()
+    rows = re.findall(r"^\| `?([^|`]+)`? \| ([\d,]+) \|", page, re.MULTILINE)
+    stated = {name: int(count.replace(",", "")) for name, count in rows}
+    sizes = {name: lines(*map(runtime.joinpath, part.paths)) for name, part in PARTS.items()}
+    sizes |= {"Minimal": lines(minimal / "src"), "With all parts": lines(runtime)}
+    sizes |= {name: lines(runtime / name) for name in stated if name.endswith((".py", "/"))}
+    assert stated == pytest.approx(sizes, rel=0.1, abs=30)

@@ -118,7 +118,7 @@ def test_bad_input_exits_2_and_leaves_everything_as_it_was(ergo):
 
 
 def test_a_failure_half_way_leaves_nothing(tmp_path, monkeypatch):
-    def interrupt(destination):
+    def interrupt(destination, parts):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(render, "copy_runtime", interrupt)

@@ -5,8 +5,7 @@ import subprocess
 
 import pytest
 
-from ergo_runtime import Policy, tool
-from ergo_runtime.permissions.sandbox import available
+from ergo_runtime import InputError, Policy, tool
 from ergo_runtime.testing import call
 from ergo_runtime.tools.bash import bash
 from ergo_runtime.tools.context import ToolContext
@@ -14,7 +13,16 @@ from ergo_runtime.tools.contract import Reply
 
 from .kit import play, write_agent
 
-needs_sandbox = pytest.mark.skipif(not available(os.environ), reason="needs a sandbox")
+
+def has_sandbox():
+    try:
+        from ergo_runtime.permissions.sandbox import available
+    except InputError:  # an export without that part
+        return False
+    return available(os.environ)
+
+
+needs_sandbox = pytest.mark.skipif(not has_sandbox(), reason="needs a sandbox")
 
 
 @tool

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from ergo_runtime import Decision, ExternalAgent, InputError, MemoryStore, Policy, Runtime, tool
+import ergo_runtime
+from ergo_runtime import Decision, InputError, MemoryStore, Policy, Runtime, tool
 from ergo_runtime.events import Result, ToolProgress, ToolStarted
 from ergo_runtime.testing import ScriptedModel, call
 
@@ -124,7 +125,7 @@ def test_it_binds_a_delegate_of_a_run_that_began_without_it(root, hosted):
 
 
 def test_an_external_agent_does_not_start(root, hosted):
-    agents = {"peer": ExternalAgent(command="touch", args=["started"])}
+    agents = {"peer": ergo_runtime.ExternalAgent(command="touch", args=["started"])}
     with pytest.raises(InputError, match="can't be kept inside the workspace"):
         play(root, [], agent="peer", external_agents=agents, **hosted)
 

@@ -8,6 +8,7 @@ import zipfile
 from pathlib import Path
 
 from ergo_cli.core_export import export_core
+from ergo_cli.core_parts import PARTS
 from ergo_runtime import __version__
 
 from ..cli.test_package import contents
@@ -36,7 +37,7 @@ def test_a_tag_that_is_not_the_version_is_refused(tmp_path):
 
 def test_the_wheel_exports_a_core_that_passes_its_tests_in_a_clean_venv(tmp_path):
     release = tmp_path / "release"
-    export_core(tmp_path / "from-checkout")
+    export_core(tmp_path / "from-checkout", tuple(PARTS))
     done = build_release(f"v{__version__}", release)
     wheels = [f"ergo_{name}-{__version__}-py3-none-any.whl" for name in ("agent", "core")]
     assert sorted(path.name for path in release.glob("wheels/*")) == wheels, done.stdout

@@ -102,7 +102,7 @@ def test_a_moved_app_installs_and_answers(
 
 
 def test_an_editable_app_can_depend_on_the_exported_core(installed_ergo, tmp_path):
-    run(installed_ergo, "export-core", "-output", tmp_path / "core")
+    run(installed_ergo, "export-core", "--with", "cases", "-output", tmp_path / "core")
     wheel = build_wheel(tmp_path / "core", tmp_path / "dist")
     run(installed_ergo, "new", "app", "--core", f"ergo-core @ {wheel.as_uri()}", cwd=tmp_path)
     app = tmp_path / "app"

@@ -10,12 +10,15 @@ from typer import Argument, Option
 from ergo_runtime.errors import InputError
 from ergo_runtime.text import well_formed
 
+from ..core_parts import HELP as PARTS_HELP
 from ..output import JsonOption, say, say_json
+from ..progress import working
 from ..scaffolding.blueprint import DEFAULT_ROLE, Blueprint, check_role, draw_up
 from ..scaffolding.names import DEFAULT_NAME, check_name
 from ..scaffolding.questions import ask
 from ..scaffolding.render import first_commands, generate
 from ..staging import refuse_existing
+from . import values
 
 _ROLES = "meta works alone, sub delegates to metas, main to subs and metas"
 
@@ -28,28 +31,45 @@ def new_command(
         str | None, Option("--name", metavar="NAME", help="The same, as an option.")
     ] = None,
     role: Annotated[
-        str | None, Option("--role", metavar="main|sub|meta", help=f"{_ROLES}.")
+        str | None,
+        Option(
+            "--role",
+            metavar="main|sub|meta",
+            help=f"{_ROLES}.",
+            autocompletion=values.one_of("main", "sub", "meta"),
+        ),
     ] = None,
     output: Annotated[
-        Path | None, Option("--output", "-output", help="The folder to create; by default ./NAME.")
+        Path | None,
+        Option(
+            "--output", "-output", help="The folder to create; by default ./NAME.", metavar="DIR"
+        ),
     ] = None,
     tools: Annotated[
         str | None, Option(metavar="A,B", help="Exactly the agent's tools, or none.")
     ] = None,
     model: Annotated[str | None, Option(metavar="PROVIDER/ID", help="The default model.")] = None,
-    module: Annotated[str | None, Option(help="The app's import name.")] = None,
-    license: Annotated[str | None, Option(help="The project's licence, such as MIT.")] = None,
-    description: Annotated[str | None, Option(help="What the agent is for.")] = None,
+    module: Annotated[str | None, Option(help="The app's import name.", metavar="NAME")] = None,
+    license: Annotated[
+        str | None, Option(help="The project's licence, such as MIT.", metavar="ID")
+    ] = None,
+    description: Annotated[
+        str | None, Option(help="What the agent is for.", metavar="TEXT")
+    ] = None,
     core: Annotated[
         str | None,
         Option(metavar="REQUIREMENT", help="Depend on this ergo-core instead of carrying a copy."),
     ] = None,
+    parts: Annotated[list[str] | None, Option("--with", metavar="A,B", help=PARTS_HELP)] = None,
     package_only: Annotated[
         bool, Option("--package-only", help="Make an Agent Package, with no Python.")
     ] = False,
     json: JsonOption = False,
 ) -> None:
-    """Create an agent app, with a script, an example tool and offline tests."""
+    """Create an agent app, with a script, an example tool and offline tests.
+
+    Example: `ergo new reviewer --role meta --tools read,grep`
+    """
     if name is None:
         name = name_option
     elif name_option not in (None, name):
@@ -68,10 +88,13 @@ def new_command(
         model=model,
         license=license,
         core=core,
+        parts=parts or (),
         package_only=package_only,
     )
     folder = output or Path(name)
-    _report(blueprint, folder, generate(blueprint, folder), json)
+    with working(f"Creating {folder}"):
+        entry = generate(blueprint, folder)
+    _report(blueprint, folder, entry, json)
 
 
 def _check_answer(name: str, output: Path | None) -> None:

@@ -1,5 +1,6 @@
 """What to generate: the user's choices, checked and completed."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from ergo_runtime.resources.profile import DEFAULT_TOOLS, MAY_DELEGATE_TO, Role
 from ergo_runtime.text import well_formed
 from ergo_runtime.tools.builtin import BUILTIN_NAMES
 
+from ..core_parts import chosen_parts
 from .names import check_module, check_name, module_for
 
 DEFAULT_ROLE: Role = "meta"
@@ -38,6 +40,8 @@ class Blueprint:
     license: str | None
     core: Requirement | None
     """None if the app carries the core."""
+    parts: tuple[str, ...]
+    """The optional parts of the core that it uses."""
 
     @property
     def delegates(self) -> dict[str, str]:
@@ -58,6 +62,7 @@ def draw_up(
     model: str | None = None,
     license: str | None = None,
     core: str | None = None,
+    parts: Sequence[str] = (),
     package_only: bool = False,
 ) -> Blueprint:
     """Raises `InputError` for any choice that would give a project that doesn't work."""
@@ -65,18 +70,20 @@ def draw_up(
     checked_role = check_role(role)
     if not package_only:
         module = module_for(name) if module is None else check_module(module)
-    elif module is not None or core is not None:
-        flag = "--core" if module is None else "--module"
+    elif module is not None or core is not None or parts:
+        flag = "--with" if parts else "--core" if module is None else "--module"
         raise InputError(f"A package has no Python, so {flag} does nothing.", "Leave it out.")
+    model = _model(_text("--model", model))
     return Blueprint(
         name=name,
         role=checked_role,
         tools=_tools(tools, checked_role, () if package_only else (EXAMPLE_TOOL,)),
         module=module,
         description=_text("--description", description),
-        model=_model(_text("--model", model)),
+        model=model,
         license=_text("--license", license),
         core=_core(_text("--core", core)),
+        parts=chosen_parts([*parts, *_needed_parts(model)]),
     )
 
 
@@ -86,6 +93,12 @@ def check_role(text: str) -> Role:
             return role
     fix = f"{did_you_mean(text, MAY_DELEGATE_TO)}Use one of {', '.join(MAY_DELEGATE_TO)}."
     raise InputError(f"'{text}' is not a role.", fix)
+
+
+def _needed_parts(model: str | None) -> list[str]:
+    """Every app's tests are cases, and some providers are parts of the same name."""
+    provider = (model or "").partition("/")[0]
+    return ["cases", provider] if provider in ("bedrock", "local", "vertex") else ["cases"]
 
 
 def _tools(listed: str | None, role: Role, python_tools: tuple[str, ...]) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from packaging.licenses import InvalidLicenseExpression, canonicalize_license_ex
 from ergo_runtime.text import printable
 
 from ..bundled import bundled
-from ..core_export import copy_runtime, core_requirements
+from ..core_export import copy_runtime, core_requirements, part_requirements
 from ..packaging.build import Package, build_package
 from ..packaging.manifest import MANIFEST, digest
 from ..staging import refuse_existing, staged
@@ -39,7 +39,7 @@ def generate(blueprint: Blueprint, output: Path) -> Path:
         _render("agents", folder / "resources", _agent_values(blueprint))
         _render("cases", folder / "tests", _agent_values(blueprint))
         if blueprint.core is None:
-            copy_runtime(folder / "src" / blueprint.module / "_core")
+            copy_runtime(folder / "src" / blueprint.module / "_core", blueprint.parts)
     return output / "resources" / entry
 
 
@@ -115,6 +115,7 @@ def _app_values(blueprint: Blueprint) -> dict[str, Any]:
         "distribution": distribution_for(blueprint.name),
         "carried": core is None,
         "core": "ergo_runtime" if core else "._core",
+        "parts": blueprint.parts,
         "core_url": core and core.url,
         "model": blueprint.model,
         "license": blueprint.license,
@@ -125,7 +126,7 @@ def _app_values(blueprint: Blueprint) -> dict[str, Any]:
             "description": quoted(description),
             "model": quoted(blueprint.model or ""),
             "license": quoted(blueprint.license or ""),
-            "requirements": list(map(quoted, requirements)),
+            "requirements": list(map(quoted, requirements + part_requirements(blueprint.parts))),
         },
     }
 
