@@ -1,5 +1,6 @@
-"""Folders for what only the user may read."""
+"""Folders that only their owner can open, and whose names outlast a power cut."""
 
+import os
 from pathlib import Path
 
 
@@ -8,3 +9,11 @@ def make_private(folder: Path) -> None:
     if not folder.is_dir():
         make_private(folder.parent)
         folder.mkdir(0o700, exist_ok=True)
+
+
+def flush_folder(path: str | os.PathLike[str]) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from ..errors import StoreError
+from ..folders import flush_folder
 from .store import Posted
 
 
@@ -20,11 +21,7 @@ def put(folder: str, posted: Posted) -> None:
         os.fsync(file.fileno())
         os.link(file.name, Path(folder, f"{time.time_ns():020}-{posted.id}.json"))
     for place in (folder, Path(folder).parent):  # the names, too, must outlast a power cut
-        descriptor = os.open(place, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+        flush_folder(place)
 
 
 def waiting(folder: str) -> list[Posted]:

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from ..concurrency import in_thread
 from ..errors import InputError, StoreError
-from ..folders import make_private
+from ..folders import flush_folder, make_private
 from .entries import UPKEEP, EntryBase, Header
 from .store import Lease, Log, Posted, busy, fenced_off, unknown_session
 
@@ -167,7 +167,7 @@ class FileStore:
                 file.flush()
                 os.fsync(file.fileno())
                 os.link(file.name, path)
-            _flush_folder(self.folder)
+            flush_folder(self.folder)
 
     def files(self) -> dict[str, os.stat_result]:
         """By session id."""
@@ -257,16 +257,8 @@ def _write(writer: _Writer, lines: bytes) -> None:
 def _flush(writer: _Writer) -> None:
     os.fsync(writer.descriptor)
     if not writer.listed:
-        _flush_folder(writer.path.parent)
+        flush_folder(writer.path.parent)
         writer.listed = True
-
-
-def _flush_folder(path: Path) -> None:
-    folder = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
 
 
 def _last_entry(file: BinaryIO, but: tuple[type, ...] = ()) -> tuple[EntryBase | None, bool]:

@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
 from ..errors import ToolError
+from ..folders import flush_folder
 
 MAX_EDIT_BYTES = 50 * 1024 * 1024
 SNIFF_BYTES = 8192
@@ -112,11 +113,7 @@ def _swap_in(path: str, data: bytes, old: os.stat_result | None) -> None:
         os.unlink(draft)
         raise
     with suppress(OSError):  # some file systems can't sync a folder
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+        flush_folder(folder)
 
 
 def _overwrite(path: str, data: bytes, old_size: int) -> None:
