@@ -122,13 +122,14 @@ def every_body(order):
 
 
 def test_h13_another_process_sends_the_same_bytes():
+    expected = str(every_body(1))
     root = Path(__file__).parents[__name__.count(".")]
     for seed, order in (("1", 1), ("2", -1)):
         code = f"import {__name__} as tests; print(tests.every_body({order}))"
         paths = os.pathsep.join([str(root), *sys.path])
         env = {**os.environ, "PYTHONHASHSEED": seed, "PYTHONPATH": paths}
         printed = subprocess.check_output([sys.executable, "-c", code], env=env, text=True)
-        assert printed.strip() == str(every_body(1))
+        assert printed.strip() == expected
 
 
 def test_h6_a_session_tours_the_providers(rig, tmp_path):
