@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Set
+from collections.abc import Iterable, Set
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +16,7 @@ from ergo_runtime.resources.profile_file import read_profile
 from ergo_runtime.resources.root import Root
 
 from .files import replace_file
+from .pinned_root import PinnedRoot
 
 _WORTH_AN_INDEX = 50
 
@@ -78,3 +79,12 @@ class IndexedRoot(Root):
             except OSError:
                 facts.append(None)
         return hashlib.sha256(msgspec.msgpack.encode(facts)).hexdigest()
+
+
+def agent_names(root: Root) -> Iterable[str]:
+    """Without reading each agent's file, where a lock or an index has the names."""
+    if isinstance(root, PinnedRoot):
+        return root.pin.agents
+    if isinstance(root, IndexedRoot) and len(root.agent_files) >= _WORTH_AN_INDEX:
+        return root.index
+    return root.agents.usable

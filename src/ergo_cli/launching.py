@@ -16,13 +16,21 @@ from ergo_runtime.runtime import Runtime
 from ergo_runtime.sessions.file_store import FileStore
 
 from .output import note
+from .progress import working
 
 if TYPE_CHECKING:
     from ergo_runtime.patterns.graph import Graph
 
+READING_SESSIONS = "Reading the saved sessions"
+
 
 def saved_sessions() -> FileStore:
     return FileStore(Home(os.environ).sessions)
+
+
+def named_session(name: str) -> str:
+    with working(READING_SESSIONS):
+        return find_session(saved_sessions(), name)
 
 
 def chosen_session(session: str | None, latest: bool, cwd: Path | None) -> str | None:
@@ -30,7 +38,7 @@ def chosen_session(session: str | None, latest: bool, cwd: Path | None) -> str |
         raise InputError("--continue and --session both choose a session.", "Give one of them.")
     if latest:
         return latest_session(saved_sessions(), cwd or Path())
-    return None if session is None else find_session(saved_sessions(), session)
+    return None if session is None else named_session(session)
 
 
 async def launch(

@@ -15,7 +15,7 @@ import tree_sitter_bash
 import typer
 
 from ergo_agent import default_runtime
-from ergo_cli.main import _app
+from ergo_cli.app import build_app
 from ergo_cli.scaffolding.blueprint import draw_up
 from ergo_cli.scaffolding.render import generate
 from ergo_runtime import Policy
@@ -60,13 +60,13 @@ def commands_in(line):
 
 
 @cache
-def _cli():
-    return typer.main.get_command(_app(""))
+def command_tree():
+    return typer.main.get_command(build_app())
 
 
 def parse(arguments):
     """As `ergo` would, short of running the command."""
-    command, context, arguments = _cli(), None, list(arguments)
+    command, context, arguments = command_tree(), None, list(arguments)
     while hasattr(command, "commands") and arguments and not arguments[0].startswith("-"):
         name = arguments.pop(0)
         assert name in command.commands, f"There is no command '{name}'."

@@ -15,7 +15,9 @@ from . import options
 def acp_command(flags: options.RunOptions) -> None:
     """Serve an agent to an editor, over the Agent Client Protocol on stdio.
 
-    The editor starts it, with a command such as `ergo acp -m anthropic/MODEL`.
+    The editor starts it: put the command in the editor's settings.
+
+    Example: `ergo acp -a reviewer -m anthropic/MODEL`
     """
     if flags.cwd:
         raise InputError("The editor names each session's folder.", "Leave out --cwd.")

@@ -7,7 +7,6 @@ from typing import Annotated, BinaryIO
 import typer
 
 from ergo_agent.history import (
-    find_session,
     latest_session,
     open_approvals,
     open_proposals,
@@ -25,16 +24,24 @@ from ergo_runtime.runtime import Runtime
 from ergo_runtime.sessions.session import Session
 
 from ..following import follow, reserved_stdout
-from ..launching import relaunch, saved_sessions
+from ..launching import READING_SESSIONS, named_session, relaunch, saved_sessions
 from ..output import JsonOption, note, say, say_json
-from . import options
+from ..progress import working
+from . import options, values
 
-IdArgument = Annotated[str, typer.Argument(metavar="ID", help="From `ergo approvals`.")]
+IdArgument = Annotated[
+    str,
+    typer.Argument(metavar="ID", help="From `ergo approvals`.", autocompletion=values.approvals),
+]
 
 
 def approvals_command(as_json: JsonOption = False) -> None:
-    """List the tool calls, plans and questions that wait for you."""
-    approvals, faults = asyncio.run(open_approvals(saved_sessions()))
+    """List the tool calls, plans and questions that wait for you.
+
+    Example: `ergo approvals --json`
+    """
+    with working(READING_SESSIONS):
+        approvals, faults = asyncio.run(open_approvals(saved_sessions()))
     for fault in faults:
         note(f"warning: {fault}")
     if as_json:
@@ -54,7 +61,10 @@ def approve_command(
     trust: options.TrustOption = False,
     as_json: options.EventsOption = False,
 ) -> None:
-    """Let a waiting call run, once, and go on with its run."""
+    """Let a waiting call run, once, and go on with its run.
+
+    Example: `ergo approve ID --always`
+    """
     approval = _waiting(approval_id)
     if approval.question:
         raise InputError(f"{approval_id} is a question.", f"Use `ergo answer {approval_id} ...`.")
@@ -63,11 +73,14 @@ def approve_command(
 
 def deny_command(
     approval_id: IdArgument,
-    reason: Annotated[str, typer.Option(help="What to tell the model.")] = "",
+    reason: Annotated[str, typer.Option(help="What to tell the model.", metavar="TEXT")] = "",
     trust: options.TrustOption = False,
     as_json: options.EventsOption = False,
 ) -> None:
-    """Refuse a waiting call, or decline a question, and go on with its run."""
+    """Refuse a waiting call, or decline a question, and go on with its run.
+
+    Example: `ergo deny ID --reason "Use the staging database."`
+    """
     approval = _waiting(approval_id)
     session, decisions = approval.session_id, {approval.id: Decision(False, reason)}
     cwd = asyncio.run(recorded_spec(saved_sessions(), session)).cwd
@@ -104,16 +117,25 @@ def answer_command(
 
 def proposals_command(
     drop: Annotated[
-        list[str] | None, typer.Option(metavar="ID", help="First discard this one. Repeatable.")
+        list[str] | None,
+        typer.Option(
+            metavar="ID",
+            help="First discard this one. Repeatable.",
+            autocompletion=values.proposals,
+        ),
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """List the calls that runs in the permission mode `propose` have left for you to apply."""
+    """List the calls that runs in the permission mode `propose` have left for you to apply.
+
+    Example: `ergo proposals --drop ID`
+    """
     for proposal_id in drop or ():
         _session_of(proposal_id)
         asyncio.run(Runtime(store=saved_sessions()).drop(proposal_id))
         note(f"Dropped {proposal_id}.")
-    proposals, faults = asyncio.run(open_proposals(saved_sessions()))
+    with working(READING_SESSIONS):
+        proposals, faults = asyncio.run(open_proposals(saved_sessions()))
     for fault in faults:
         note(f"warning: {fault}")
     if as_json:
@@ -126,11 +148,19 @@ def proposals_command(
 
 
 def apply_command(
-    proposal_id: Annotated[str, typer.Argument(metavar="ID", help="From `ergo proposals`.")],
+    proposal_id: Annotated[
+        str,
+        typer.Argument(
+            metavar="ID", help="From `ergo proposals`.", autocompletion=values.proposals
+        ),
+    ],
     trust: options.TrustOption = False,
     as_json: options.EventsOption = False,
 ) -> None:
-    """Carry out a proposed call, once. No model is asked."""
+    """Carry out a proposed call, once. No model is asked.
+
+    Example: `ergo apply ID`
+    """
     session = _session_of(proposal_id)
     _follow(session, lambda runtime, _: runtime.apply(proposal_id), trust, as_json, resumed=False)
 
@@ -138,7 +168,11 @@ def apply_command(
 def resume_command(
     session: Annotated[
         str | None,
-        typer.Argument(metavar="[SESSION]", help="By default, this folder's latest."),
+        typer.Argument(
+            metavar="[SESSION]",
+            help="By default, this folder's latest.",
+            autocompletion=values.sessions,
+        ),
     ] = None,
     max_turns: options.TurnsOption = None,
     max_tokens: options.TokensOption = None,
@@ -150,9 +184,11 @@ def resume_command(
     """Go on with a run that stopped or crashed, from where each agent had got to.
 
     A new budget is for the whole run: what it has used so far still counts.
+
+    Example: `ergo resume --max-turns 200`
     """
     budget = Budget(turns=max_turns, tokens=max_tokens, cost=max_cost, seconds=max_seconds)
-    found = _latest() if session is None else find_session(saved_sessions(), session)
+    found = _latest() if session is None else named_session(session)
     _go_on(found, {}, trust, as_json, budget)
 
 

@@ -14,6 +14,8 @@ from ..checking import report
 from ..checking.finding import CODES, Finding
 from ..checking.survey import survey
 from ..output import JsonOption, note, say, say_json
+from ..progress import working
+from . import values
 
 _FORMATS = ("text", "json", "github", "sarif")
 
@@ -27,7 +29,13 @@ def check_command(
         ),
     ] = None,
     format: Annotated[
-        str, typer.Option("--format", metavar="FORMAT", help="text, json, github or sarif.")
+        str,
+        typer.Option(
+            "--format",
+            metavar="FORMAT",
+            help="text, json, github or sarif.",
+            autocompletion=values.one_of(*_FORMATS),
+        ),
     ] = "text",
     as_json: JsonOption = False,
     notes: Annotated[
@@ -36,20 +44,29 @@ def check_command(
     strict: Annotated[bool, typer.Option("--strict", help="Exit 1 for warnings too.")] = False,
     ignore: Annotated[
         list[str] | None,
-        typer.Option("--ignore", metavar="CODE[:GLOB]", help="Leave a code out, for some files."),
+        typer.Option(
+            "--ignore",
+            metavar="CODE[:GLOB]",
+            help="Leave a code out, for some files.",
+            autocompletion=values.several_of(*CODES),
+        ),
     ] = None,
     if_any: Annotated[
         bool, typer.Option("--if-any", help="Pass over paths with nothing to check, for a hook.")
     ] = False,
 ) -> None:
-    """Find faults in agents, skills, templates, graphs and packages, without running them."""
+    """Find faults in agents, skills, templates, graphs and packages, without running them.
+
+    Example: `ergo check . --strict --format github`
+    """
     format = "json" if as_json and format == "text" else format.lower()
     if format not in _FORMATS or (as_json and format != "json"):
         cause = "--json is --format json." if format in _FORMATS else f"'{format}' is no format."
         raise InputError(cause, f"Give one of {', '.join(_FORMATS)}.")
     ignored = _ignored(ignore or [])
     gc.disable()  # nearly all that is read is kept, so a collection would find nothing
-    result = survey(paths or [])
+    with working("Checking"):
+        result = survey(paths or [])
     for path in [] if if_any else result.passed_over:
         cause = "There is no agent, skill, template or graph to check here."
         if path.is_dir() or not result.files:

@@ -8,11 +8,16 @@ from ergo_runtime.errors import ErgoError
 
 from ..demo import AGENT, CONTENTS, DELETE, FILE, PROMPT, TOOLS, Report, run_demo
 from ..output import JsonOption, say_json
+from ..progress import working
 
 
 def demo_command(json: JsonOption = False) -> None:
-    """See an agent scaffolded, packaged and run. It needs no key and no network."""
-    report = run_demo()
+    """See an agent scaffolded, packaged and run. It needs no key and no network.
+
+    Example: `ergo demo`
+    """
+    with working("Scaffolding, packaging and running an agent"):
+        report = run_demo()
     if json:
         say_json(report)
     else:

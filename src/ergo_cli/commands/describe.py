@@ -15,7 +15,9 @@ from ergo_runtime.resources.root import Root
 from ergo_runtime.resources.team import find_profile, resolve_team, visible_profiles
 
 from ..output import JsonOption, note, say, say_json
+from ..progress import working
 from ..tree_view import delegation_lines, mermaid
+from . import values
 from .describe_graphs import graph_rows, names_a_graph, show_graph
 from .options import RootOption
 
@@ -28,19 +30,25 @@ def list_command(
     graphs: Annotated[bool, typer.Option("--graphs", help="List the graphs instead.")] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """List the visible agents, or those of one root."""
+    """List the visible agents, or those of one root.
+
+    Example: `ergo list --root dist/reviewer`
+    """
     if commands and graphs:
         raise InputError("--commands and --graphs are two lists.", "Give one of them.")
-    roots, untrusted = ([open_root(root)], set[Root]()) if root else _roots(None)
-    if graphs:
-        faults = [fault for each in roots for fault in read_graphs(each).faults]
-        rows = graph_rows(roots, untrusted)
-    elif commands:
-        faults = [f for each in roots for f in (*each.templates.faults, *each.skills.faults)]
-        rows = _commands(roots, untrusted) + ([] if root else _server_commands())
-    else:
-        faults = [fault for each in roots for fault in each.faults]
-        rows = [_facts(profile, home not in untrusted) for home, profile in visible_profiles(roots)]
+    with working("Reading the roots"):
+        roots, untrusted = ([open_root(root)], set[Root]()) if root else _roots(None)
+        if graphs:
+            faults = [fault for each in roots for fault in read_graphs(each).faults]
+            rows = graph_rows(roots, untrusted)
+        elif commands:
+            faults = [f for each in roots for f in (*each.templates.faults, *each.skills.faults)]
+            rows = _commands(roots, untrusted) + ([] if root else _server_commands())
+        else:
+            faults = [fault for each in roots for fault in each.faults]
+            rows = [
+                _facts(profile, home not in untrusted) for home, profile in visible_profiles(roots)
+            ]
     for fault in filter(None, [*faults, *(mirror_notice(each.layout) for each in roots)]):
         note(f"warning: {fault}")
     if as_json:
@@ -64,18 +72,31 @@ def list_command(
 
 def show_command(
     name: Annotated[
-        str, typer.Argument(help="An agent or graph from `ergo list`, or a YAML file.")
+        str,
+        typer.Argument(
+            help="An agent or graph from `ergo list`, or a YAML file.",
+            metavar="NAME",
+            autocompletion=values.agents_and_graphs,
+        ),
     ],
     root: RootOption = None,
     graph: Annotated[
         bool, typer.Option("--graph", help="Draw only whom it can reach, or its nodes.")
     ] = False,
     format: Annotated[
-        str, typer.Option(metavar="text|mermaid", help="How to draw the graph.")
+        str,
+        typer.Option(
+            metavar="text|mermaid",
+            help="How to draw the graph.",
+            autocompletion=values.one_of("text", "mermaid"),
+        ),
     ] = "text",
     as_json: JsonOption = False,
 ) -> None:
-    """Describe an agent (its tools, whom it can reach, how its file was read) or a graph."""
+    """Describe an agent (its tools, whom it can reach, how its file was read) or a graph.
+
+    Example: `ergo show chief-agent --graph`
+    """
     if format.lower() not in ("text", "mermaid"):
         raise InputError(f"'{format}' is not a format.", "Use text or mermaid.")
     roots, untrusted = _roots(root)

@@ -17,20 +17,24 @@ from ..capabilities import compare_roots
 from ..checking.opening import opened
 from ..checking.scopes import scope_of
 from ..output import JsonOption, say, say_json
+from ..progress import working
 
 _SIDE = "A folder, an archive, an agent's file, an installed package's name, or a source."
 
 
 def diff_command(
-    old: Annotated[str, typer.Argument(help=_SIDE)],
-    new: Annotated[str, typer.Argument(help="The same, for the later version.")],
+    old: Annotated[str, typer.Argument(metavar="OLD", help=_SIDE)],
+    new: Annotated[str, typer.Argument(metavar="NEW", help="The same, for the later version.")],
     fail_on_widening: Annotated[
         bool, typer.Option("--fail-on-widening", help="Exit 1 if any agent can do more, for CI.")
     ] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Show how two versions differ: first in what agents can do, then in their prompts."""
-    with ExitStack() as stack:
+    """Show how two versions differ: first in what agents can do, then in their prompts.
+
+    Example: `ergo diff reviewer dist/reviewer --fail-on-widening`
+    """
+    with working("Comparing"), ExitStack() as stack:
         before, after = _roots(old, stack), _roots(new, stack)
         if not any(map(_has_anything, [*before, *after])):
             raise InputError("Neither has an agent, skill, template or graph.", "Check the paths.")

@@ -19,6 +19,8 @@ from ..installing.scope import Scope, choose_scopes
 from ..installing.spec import parse_source
 from ..installing.store import Installed, store
 from ..output import JsonOption, note, say, say_json
+from ..progress import working
+from . import values
 
 ProjectOption = Annotated[
     bool, typer.Option("--project", help="This folder's packages, in .pi/ergo.lock.json.")
@@ -42,13 +44,15 @@ class _Flags:
 
 
 def install_command(
-    source: Annotated[str | None, typer.Argument(help=_SOURCE)] = None,
+    source: Annotated[str | None, typer.Argument(metavar="[SOURCE]", help=_SOURCE)] = None,
     agents: Annotated[
         list[str] | None,
         typer.Option("--agent", "-agent", "-a", metavar="NAME", help="Only it and what it uses."),
     ] = None,
     path: Annotated[str | None, typer.Option(metavar="DIR", help="Only this subfolder.")] = None,
-    name: Annotated[str | None, typer.Option(help="What to call the package.")] = None,
+    name: Annotated[
+        str | None, typer.Option("--name", help="What to call the package.", metavar="NAME")
+    ] = None,
     project: ProjectOption = False,
     user: UserOption = False,
     yes: YesOption = False,
@@ -56,7 +60,10 @@ def install_command(
     allow_widening: WideningOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Install agents, skills and templates. With no source, restore what the lock file pins."""
+    """Install agents, skills and templates. With no source, restore what the lock file pins.
+
+    Example: `ergo install github:OWNER/REPO --agent reviewer`
+    """
     scopes = choose_scopes(project=project, user=user)
     flags = _Flags(yes, dry_run, allow_widening, as_json)
     if source is None:
@@ -76,7 +83,12 @@ def install_command(
 
 
 def update_command(
-    names: Annotated[list[str] | None, typer.Argument(help="By default, every package.")] = None,
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(
+            help="By default, every package.", metavar="[NAME]...", autocompletion=values.packages
+        ),
+    ] = None,
     project: ProjectOption = False,
     user: UserOption = False,
     yes: YesOption = False,
@@ -84,7 +96,10 @@ def update_command(
     allow_widening: WideningOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Fetch installed packages again, and show what changes before taking it."""
+    """Fetch installed packages again, and show what changes before taking it.
+
+    Example: `ergo update reviewer --dry-run`
+    """
     scopes = choose_scopes(project=project, user=user)
     scope, packages = _find(scopes, names) if names else (scopes[0], _all(scopes[0]))
     requests = [renewal(scope, package) for package in packages]
@@ -92,13 +107,21 @@ def update_command(
 
 
 def remove_command(
-    names: Annotated[list[str], typer.Argument(help="Packages, by name or source.")],
+    names: Annotated[
+        list[str],
+        typer.Argument(
+            help="Packages, by name or source.", metavar="NAME...", autocompletion=values.packages
+        ),
+    ],
     project: ProjectOption = False,
     user: UserOption = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", hidden=True)] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Remove installed packages."""
+    """Remove installed packages.
+
+    Example: `ergo remove reviewer`
+    """
     scope, packages = _find(choose_scopes(project=project, user=user), names)
     with scope.locked():
         scope.record(dict.fromkeys(package.name for package in packages))
@@ -107,16 +130,18 @@ def remove_command(
 
 def _change(scope: Scope, requests: Sequence[Request], flags: _Flags) -> None:
     while True:  # again only if another command changed one of these packages meanwhile
-        changes = [plan(scope, request) for request in requests]
-        previews = {change.name: preview(scope, change) for change in changes if change.is_news}
+        with working("Fetching and reading packages"):
+            changes = [plan(scope, request) for request in requests]
+            previews = {change.name: preview(scope, change) for change in changes if change.is_news}
         asks = not (flags.yes or flags.dry_run) and sys.stdin.isatty()
         if not flags.as_json or asks:
             for each in previews.values():
                 text = "\n".join([*each.lines(whole=flags.dry_run), ""])
                 (note if flags.as_json or (asks and not sys.stdout.isatty()) else say)(text)
         refusal = None if flags.dry_run else _refusal(list(previews.values()), flags)
-        if refusal or flags.dry_run or apply(scope, changes):
-            break
+        with working("Installing"):
+            if refusal or flags.dry_run or apply(scope, changes):
+                break
     done = "refused" if refusal else "planned" if flags.dry_run else None
     outcomes = [
         (
@@ -155,14 +180,14 @@ def _refusal(previews: Sequence[Preview], flags: _Flags) -> ErgoError | None:
 
 def _restore(scope: Scope, flags: _Flags) -> None:
     packages = _all(scope)
-    damaged = [package for package in packages if package.faults()]
-    if damaged and not flags.dry_run:
-        contents = [
-            pinned_files(scope, package) for package in damaged
-        ]  # all match, or none goes in
-        with scope.locked():
-            for package, files in zip(damaged, contents, strict=True):
-                store(package, files)
+    with working("Restoring packages"):
+        damaged = [package for package in packages if package.faults()]
+        if damaged and not flags.dry_run:
+            # All match, or none goes in.
+            contents = [pinned_files(scope, package) for package in damaged]
+            with scope.locked():
+                for package, files in zip(damaged, contents, strict=True):
+                    store(package, files)
     done = "planned" if flags.dry_run else "restored"
     _report(
         scope, [(p, done if p in damaged else "unchanged", None) for p in packages], flags.as_json

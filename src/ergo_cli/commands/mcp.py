@@ -12,7 +12,9 @@ from ergo_runtime.text import json_value
 
 from .. import mcp_actions
 from ..output import JsonOption, note, say, say_json
+from ..progress import working
 from ..views.mcp_servers import server_lines, server_rows
+from . import values
 from .mcp_serve import serve_command
 from .options import TrustOption
 
@@ -21,10 +23,14 @@ if TYPE_CHECKING:
     from ergo_runtime.runtime import Runtime
 
 mcp_command = typer.Typer(
-    no_args_is_help=True, help="Use MCP servers, or offer your agents as one."
+    no_args_is_help=True,
+    help="Use MCP servers, or offer your agents as one.\n\nExample: `ergo mcp list`",
 )
 
-Name = Annotated[str, typer.Argument(metavar="NAME", help="The server's name.")]
+Name = Annotated[
+    str,
+    typer.Argument(metavar="NAME", help="The server's name.", autocompletion=values.mcp_servers),
+]
 ProjectOption = Annotated[
     bool, typer.Option("--project", help="In the project's file, not in your own.")
 ]
@@ -32,7 +38,7 @@ ProjectOption = Annotated[
 
 @mcp_command.command("add")
 def add_command(
-    name: Name,
+    name: Annotated[str, typer.Argument(metavar="NAME", help="What to call it.")],
     target: Annotated[
         list[str],
         typer.Argument(metavar="URL | -- COMMAND...", help="Where it is, or what to run."),
@@ -73,7 +79,9 @@ def add_command(
 ) -> None:
     """Add a server to your mcp.json. It starts nothing.
 
-    Example: `ergo mcp add files -- npx -y @modelcontextprotocol/server-filesystem .`
+    Example: `ergo mcp add files -- npx -y PACKAGE .`
+
+    Example: `ergo mcp add tracker https://mcp.example.com/mcp`
     """
     new = NewServer(**locals())
     done, warnings = mcp_actions.add(Host(), new, Host)
@@ -84,7 +92,10 @@ def add_command(
 
 @mcp_command.command("remove")
 def remove_command(name: Name, project: ProjectOption = False) -> None:
-    """Remove a server, and its stored sign-in."""
+    """Remove a server, and its stored sign-in.
+
+    Example: `ergo mcp remove files`
+    """
     entry = remove_server(Host(), name, project=project)
     say(f"Removed {entry.name} from {entry.path}.")
 
@@ -98,7 +109,10 @@ def list_command(
     trust: TrustOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """List the servers, as they are written. Exit 1 if any can't be used."""
+    """List the servers, as they are written. Exit 1 if any can't be used.
+
+    Example: `ergo mcp list --connect`
+    """
     host = Host(trust=trust)
     setup = host.mcp
     names = [
@@ -109,7 +123,8 @@ def list_command(
         async with _runtime(host) as runtime:
             return await runtime.mcp.connect(*names)
 
-    rows = server_rows(setup, host.env, asyncio.run(statuses()) if connect and names else ())
+    with working("Starting the servers"):
+        rows = server_rows(setup, host.env, asyncio.run(statuses()) if connect and names else ())
     rows = [row for row in rows if row["scope"] == "project" or not project]
     faults = [*setup.broken, *setup.unread]
     for problem in (*host.notices, *faults):
@@ -129,12 +144,18 @@ def list_command(
 @mcp_command.command("tools")
 def tools_command(
     names: Annotated[
-        list[str] | None, typer.Argument(metavar="[NAME]...", help="By default, all servers.")
+        list[str] | None,
+        typer.Argument(
+            metavar="[NAME]...", help="By default, all servers.", autocompletion=values.mcp_servers
+        ),
     ] = None,
     trust: TrustOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Start servers, and list their tools under the names that profiles and rules use."""
+    """Start servers, and list their tools under the names that profiles and rules use.
+
+    Example: `ergo mcp tools files`
+    """
     host = Host(trust=trust)
     wanted = list(dict.fromkeys(host.mcp.usable(name)[0] for name in names or host.mcp.configs))
     for warning in [] if names else host.warnings:
@@ -144,7 +165,8 @@ def tools_command(
         async with _runtime(host) as runtime:
             return await asyncio.gather(*map(runtime.mcp.tools, wanted), return_exceptions=True)
 
-    results = asyncio.run(listed())
+    with working("Starting the servers"):
+        results = asyncio.run(listed())
     tools = [tool for result in results if isinstance(result, list) for tool in result]
     width = max((len(tool.name) for tool in tools), default=0)
     if as_json:
@@ -170,13 +192,19 @@ def login_command(
     ] = False,
     trust: TrustOption = False,
 ) -> None:
-    """Sign in to a server with OAuth, in your browser."""
+    """Sign in to a server with OAuth, in your browser.
+
+    Example: `ergo mcp login tracker`
+    """
     say(asyncio.run(mcp_actions.sign_in(Host(trust=trust), name, note, browser=not no_browser)))
 
 
 @mcp_command.command("logout")
 def logout_command(name: Name, trust: TrustOption = False) -> None:
-    """Revoke a server's tokens, and delete them."""
+    """Revoke a server's tokens, and delete them.
+
+    Example: `ergo mcp logout tracker`
+    """
     say(asyncio.run(sign_out(Host(trust=trust).mcp, name)))
 
 

@@ -12,7 +12,7 @@ import typer
 from ergo_runtime.errors import InputError
 
 from ..output import note
-from . import options
+from . import options, values
 
 if TYPE_CHECKING:
     from ergo_agent.host import Host
@@ -23,7 +23,14 @@ DEFAULT_PORT = 8765
 
 AgentsOption = Annotated[
     list[str] | None,
-    typer.Option("--agent", "-agent", "-a", metavar="NAME", help="Offer this agent. Repeatable."),
+    typer.Option(
+        "--agent",
+        "-agent",
+        "-a",
+        metavar="NAME",
+        help="Offer this agent. Repeatable.",
+        autocompletion=values.agents,
+    ),
 ]
 
 
@@ -55,7 +62,14 @@ def serve_command(
     http: Annotated[bool, _http("--http", help="Serve Streamable HTTP, not stdio.")] = False,
     host: Annotated[str | None, _http(metavar="ADDRESS", help="By default, 127.0.0.1.")] = None,
     port: Annotated[
-        int | None, _http(min=0, max=65535, help=f"By default, {DEFAULT_PORT}. 0 is any free one.")
+        int | None,
+        _http(
+            "--port",
+            metavar="PORT",
+            min=0,
+            max=65535,
+            help=f"By default, {DEFAULT_PORT}. 0 is any free one.",
+        ),
     ] = None,
     allow_host: Annotated[
         list[str] | None, _http(metavar="NAME", help="A further name that clients reach it by.")

@@ -15,6 +15,8 @@ from ergo_runtime.providers.model import Model
 from ergo_runtime.text import excerpt
 
 from ..output import JsonOption, note, say, say_json
+from ..progress import working
+from .options import BaseUrlOption
 
 models_command = typer.Typer()
 
@@ -23,7 +25,7 @@ models_command = typer.Typer()
 def _list(context: typer.Context, as_json: JsonOption = False) -> None:
     """List the providers and models that you can use. Nothing is sent.
 
-    Example: `ergo models test anthropic/MODEL` then makes one small call.
+    Example: `ergo models --json`
     """
     if context.invoked_subcommand:
         return
@@ -76,16 +78,17 @@ class _Progress:
 
 @models_command.command("test")
 def _test(
-    model: Annotated[str, typer.Argument(metavar="PROVIDER/ID")],
-    base_url: Annotated[
-        str | None, typer.Option(metavar="URL", help="The model's server. Or set ERGO_BASE_URL.")
-    ] = None,
+    model: Annotated[str, typer.Argument(metavar="PROVIDER/ID", help="As `ergo models` lists it.")],
+    base_url: BaseUrlOption = None,
     idle_timeout: Annotated[
         float, typer.Option(metavar="SECONDS", help="Give up on a model that is silent this long.")
     ] = 60,
     as_json: JsonOption = False,
 ) -> None:
-    """Make one small call to a model, with no retry, and explain a failure."""
+    """Make one small call to a model, with no retry, and explain a failure.
+
+    Example: `ergo models test anthropic/MODEL`
+    """
     host = Host()
     layers = host.layers(Settings(model=model, base_url=base_url, idle_timeout=idle_timeout))
     catalog = Catalog(host.env, config=host.models)
@@ -94,7 +97,8 @@ def _test(
     )
     start = time.monotonic()
     try:
-        reply = asyncio.run(_ask(catalog, connected))
+        with working(f"Waiting for {model}"):
+            reply = asyncio.run(_ask(catalog, connected))
     except ProviderError as error:
         if as_json:
             say_json({"model": model, "ok": False, "error": str(error)})

@@ -10,10 +10,15 @@ from typing import Annotated, Any
 import typer
 
 from ergo_agent.settings import Settings
+from ergo_runtime.permissions.policy import ACTIONS
+
+from . import values
 
 RootOption = Annotated[
     Path | None,
-    typer.Option("--root", "-root", help="A resource root or package to load agents from."),
+    typer.Option(
+        "--root", "-root", help="A resource root or package to load agents from.", metavar="DIR"
+    ),
 ]
 TrustOption = Annotated[
     bool,
@@ -22,10 +27,19 @@ TrustOption = Annotated[
 EventsOption = Annotated[bool, typer.Option("--json", help="Print the events, one a line.")]
 
 AgentOption = Annotated[
-    str | None, typer.Option("--agent", "-agent", "-a", metavar="NAME", help="The entry agent.")
+    str | None,
+    typer.Option(
+        "--agent",
+        "-agent",
+        "-a",
+        metavar="NAME",
+        help="The entry agent.",
+        autocompletion=values.agents,
+    ),
 ]
 ModelOption = Annotated[
-    str | None, typer.Option("--model", "-m", metavar="PROVIDER/ID", help="Or set ERGO_MODEL.")
+    str | None,
+    typer.Option("--model", "-m", metavar="PROVIDER/ID", help="The model. Or set ERGO_MODEL."),
 ]
 BaseUrlOption = Annotated[
     str | None, typer.Option(metavar="URL", help="The model's server. Or set ERGO_BASE_URL.")
@@ -38,17 +52,21 @@ AttachOption = Annotated[
     list[Path] | None,
     typer.Option(metavar="FILE", help="Send an image, audio, PDF or text file."),
 ]
-CwdOption = Annotated[Path | None, typer.Option(help="The working folder.")]
+CwdOption = Annotated[Path | None, typer.Option(help="The working folder.", metavar="DIR")]
 ModeOption = Annotated[
     str | None,
-    typer.Option(metavar="MODE", help="plan, default, acceptEdits, propose or bypassPermissions."),
+    typer.Option(
+        metavar="MODE",
+        help="plan, default, acceptEdits, propose or bypassPermissions.",
+        autocompletion=values.one_of(*ACTIONS),
+    ),
 ]
 AllowOption = Annotated[
     list[str] | None,
-    typer.Option(metavar="RULE", help="Run without asking, as in 'bash(git diff *)'."),
+    typer.Option(metavar="RULE", help="Run without asking, as in `'bash(git diff *)'`."),
 ]
 DenyOption = Annotated[
-    list[str] | None, typer.Option(metavar="RULE", help="Never run, as in 'write(docs/**)'.")
+    list[str] | None, typer.Option(metavar="RULE", help="Never run, as in `'write(docs/**)'`.")
 ]
 PlanOption = Annotated[
     bool, typer.Option("--plan", help="Change nothing until you have accepted a plan.")
@@ -56,7 +74,10 @@ PlanOption = Annotated[
 ContinueOption = Annotated[
     bool, typer.Option("--continue", "-c", help="Go on in this folder's latest session.")
 ]
-SessionOption = Annotated[str | None, typer.Option(metavar="ID", help="Go on in this session.")]
+SessionOption = Annotated[
+    str | None,
+    typer.Option(metavar="ID", help="Go on in this session.", autocompletion=values.sessions),
+]
 IdleOption = Annotated[
     float | None,
     typer.Option(metavar="SECONDS", help="Retry a model that is silent for this long."),

@@ -11,20 +11,25 @@ from ergo_runtime.errors import InputError
 
 from ..output import JsonOption, note, say, say_json
 from ..packaging.build import DEFAULT_VERSION, Package, build_package
+from ..progress import working
 from ..tree_view import delegation_lines
+from . import values
 
 if TYPE_CHECKING:
     from ..syncing.plugin import Plugin
 
 
-def _option(name: str, metavar: str, help: str) -> Any:
-    return typer.Option(f"-{name}", f"--{name}", metavar=metavar, help=help)
+def _option(name: str, metavar: str, help: str, choices: values.Completer | None = None) -> Any:
+    return typer.Option(f"-{name}", f"--{name}", metavar=metavar, help=help, autocompletion=choices)
 
 
 def package_command(
-    agent: Annotated[str | None, _option("agent", "NAME", "The entry agent.")] = None,
+    agent: Annotated[
+        str | None, _option("agent", "NAME", "The entry agent.", values.agents)
+    ] = None,
     graph: Annotated[
-        str | None, _option("graph", "NAME|FILE", "A graph to package, in place of an agent.")
+        str | None,
+        _option("graph", "NAME|FILE", "A graph to package, in place of an agent.", values.graphs),
     ] = None,
     root: Annotated[
         Path | None,
@@ -43,10 +48,18 @@ def package_command(
     archive: Annotated[
         bool, typer.Option("-archive", "--archive", help="Also write a tarball for npm beside it.")
     ] = False,
-    format: Annotated[str, _option("format", "FORMAT", "ergo or claude-plugin.")] = "ergo",
+    format: Annotated[
+        str,
+        _option(
+            "format", "FORMAT", "ergo or claude-plugin.", values.one_of("ergo", "claude-plugin")
+        ),
+    ] = "ergo",
     as_json: JsonOption = False,
 ) -> None:
-    """Build an agent or a graph, and every agent that it can call, into a verifiable package."""
+    """Build an agent or a graph, and every agent that it can call, into a verifiable package.
+
+    Example: `ergo package --agent reviewer --version 1.0.0 --archive`
+    """
     entry = agent or graph
     if not entry or (agent and graph):
         raise InputError("A package has one entry.", "Give either --agent NAME or --graph NAME.")
@@ -57,21 +70,23 @@ def package_command(
             raise InputError("A plugin is a folder, not an archive.", "Leave out --archive.")
         from ..syncing.plugin import build_plugin
 
-        plugin = build_plugin(entry, root, output, name=name, version=version, license=license)
+        with working(f"Packaging {entry}"):
+            plugin = build_plugin(entry, root, output, name=name, version=version, license=license)
         _report_plugin(plugin, as_json)
         return
     if format.lower() != "ergo":
         raise InputError(f"'{format}' is not a package format.", "Use ergo or claude-plugin.")
-    package = build_package(
-        entry,
-        root,
-        output,
-        name=name,
-        version=version,
-        license=license,
-        archive=archive,
-        is_graph=bool(graph),
-    )
+    with working(f"Packaging {entry}"):
+        package = build_package(
+            entry,
+            root,
+            output,
+            name=name,
+            version=version,
+            license=license,
+            archive=archive,
+            is_graph=bool(graph),
+        )
     for warning in package.warnings:
         note(f"warning: {warning}")
     if as_json:

@@ -14,7 +14,7 @@ from ergo_runtime.resources.layout import find_layout
 
 from ..following import follow, reserved_stdout
 from ..launching import chosen_session, launch, launch_graph
-from . import options
+from . import options, values
 
 MAX_PROMPT_BYTES = 16 << 20
 MAX_SCHEMA_BYTES = 4 << 20
@@ -23,10 +23,17 @@ MAX_SCHEMA_BYTES = 4 << 20
 @options.with_run_options
 def run_command(
     flags: options.RunOptions,
-    prompt: Annotated[str, typer.Argument(help="What to do, or - to read it from standard input.")],
+    prompt: Annotated[
+        str,
+        typer.Argument(help="What to do, or - to read it from standard input.", metavar="PROMPT"),
+    ],
     graph: Annotated[
         str | None,
-        typer.Option(metavar="NAME|FILE", help="Run a graph of agents, in place of one agent."),
+        typer.Option(
+            metavar="NAME|FILE",
+            help="Run a graph of agents, in place of one agent.",
+            autocompletion=values.graphs,
+        ),
     ] = None,
     attach: options.AttachOption = None,
     plan: options.PlanOption = False,
@@ -91,14 +98,14 @@ def run_command(
 
 
 def _read_schema(path: Path) -> dict[str, Any]:
-    from ergo_runtime.schema_check import check_schema
+    from ergo_runtime.schema_limits import checked
 
     try:
         with path.open("rb") as file:  # which may be a pipe, as with <(...)
             data = file.read(MAX_SCHEMA_BYTES + 1)
         if len(data) > MAX_SCHEMA_BYTES:
             raise InputError("The schema is larger than 4 MiB.", "Ask for less at once.")
-        return check_schema(msgspec.json.decode(data.decode("utf-8-sig"), type=dict[str, Any]))
+        return checked(msgspec.json.decode(data.decode("utf-8-sig"), type=dict[str, Any]))
     except OSError as error:
         raise InputError(f"{error.strerror}.", "Name a JSON Schema file.", path=path) from None
     except (ValueError, msgspec.DecodeError, RecursionError) as error:

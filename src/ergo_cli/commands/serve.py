@@ -30,7 +30,7 @@ def _temporal(name: str, metavar: str | None, text: str) -> Any:
 
 HostOption = Annotated[str, _option("Listening", "ADDRESS", "Where to listen.")]
 PortOption = Annotated[
-    int | None, _option("Listening", "PORT", "0 is any free one.", min=0, max=65535)
+    int | None, _option("Listening", "N", "The port. 0 is any free one.", min=0, max=65535)
 ]
 
 

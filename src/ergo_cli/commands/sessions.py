@@ -11,8 +11,9 @@ from ergo_agent.exporting.transcript import transcript
 from ergo_agent.session_index import summaries, summary_of
 from ergo_runtime.sessions.manage import check_entry
 
-from ..launching import saved_sessions
+from ..launching import READING_SESSIONS, saved_sessions
 from ..output import JsonOption, note, say, say_json
+from ..progress import working
 from ..views import session_text
 from . import sessions_changing as changing
 from . import sessions_files as files
@@ -26,7 +27,9 @@ _LISTED = 20
 def _group(context: typer.Context, as_json: JsonOption = False) -> None:
     """List, read, fork, export and steer saved sessions.
 
-    SESSION is an id, the start of one, or a name. Example: `ergo sessions show 6a2d`
+    SESSION is an id, the start of one, or a name.
+
+    Example: `ergo sessions show 6a2d`
     """
     if not context.invoked_subcommand:
         _list(as_json=as_json)
@@ -38,13 +41,21 @@ def _list(
     limit: Annotated[
         int | None,
         typer.Option(
-            "--limit", "-n", min=0, help=f"0 for no limit. By default {_LISTED}; none with --json."
+            "--limit",
+            "-n",
+            metavar="N",
+            min=0,
+            help=f"0 for no limit. By default {_LISTED}; none with --json.",
         ),
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """List this folder's sessions, the latest first."""
-    every, faults = summaries(saved_sessions())
+    """List this folder's sessions, the latest first.
+
+    Example: `ergo sessions list --all -n 50`
+    """
+    with working(READING_SESSIONS):
+        every, faults = summaries(saved_sessions())
     for fault in faults:
         note(f"warning: {fault}")
     here = os.path.realpath(Path())
@@ -69,7 +80,10 @@ def _show(
     full: Annotated[bool, typer.Option("--full", help="Cut no text short.")] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Print a conversation, with the entry numbers that `fork` and `switch` take."""
+    """Print a conversation, with the entry numbers that `fork` and `switch` take.
+
+    Example: `ergo sessions show 6a2d --full`
+    """
     log = open_log(session)
     summary, items = summary_of(log), transcript(log, check_entry(log, at))
     if as_json:
@@ -79,7 +93,10 @@ def _show(
 
 
 def _branches(session: SessionArgument = None, as_json: JsonOption = False) -> None:
-    """List a session's branches, each with the last entry that `switch` and `show --at` take."""
+    """List a session's branches, each with the last entry that `switch` and `show --at` take.
+
+    Example: `ergo sessions branches 6a2d`
+    """
     log = open_log(session)
     summary_of(log)  # raises for a damaged log
     found = branches(log.entries)

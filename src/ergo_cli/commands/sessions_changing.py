@@ -18,6 +18,7 @@ from ergo_runtime.sessions.session import UNDER_WAY, Session
 
 from ..launching import launch, relaunch, saved_sessions
 from ..output import JsonOption, note, say, say_json
+from ..progress import working
 from ..views import session_text
 from .options import TrustOption
 from .sessions_options import (
@@ -35,7 +36,10 @@ def name_command(
     name: Annotated[str, typer.Argument(metavar="NAME", help="An empty one removes the name.")],
     as_json: JsonOption = False,
 ) -> None:
-    """Name a session. The name then stands for its id."""
+    """Name a session. The name then stands for its id.
+
+    Example: `ergo sessions name 6a2d refactor`
+    """
     asyncio.run(manage.rename(saved_sessions(), key := session_id(session), name))
     name = manage.name_of(open_log(key).entries)
     if as_json:
@@ -52,6 +56,8 @@ def fork_command(
     """Make a new session that goes on from an entry, by default the last. Prints its id.
 
     Files are not put back, and the copy has no open approvals.
+
+    Example: `ergo sessions fork refactor --at 12 --name retry`
     """
     origin = session_id(session)
     _copied(origin, asyncio.run(manage.fork(saved_sessions(), origin, at, name=name)), as_json)
@@ -60,7 +66,10 @@ def fork_command(
 def snapshot_command(
     session: SessionArgument = None, name: NameOption = "", as_json: JsonOption = False
 ) -> None:
-    """Keep a copy of a session with all its branches, to go back to. Prints its id."""
+    """Keep a copy of a session with all its branches, to go back to. Prints its id.
+
+    Example: `ergo sessions snapshot --name before-upgrade`
+    """
     origin = session_id(session)
     _copied(origin, asyncio.run(manage.snapshot(saved_sessions(), origin, name=name)), as_json)
 
@@ -83,7 +92,10 @@ def switch_command(
     trust: TrustOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Go on from another branch or an earlier entry, with a summary of what is left behind."""
+    """Go on from another branch or an earlier entry, with a summary of what is left behind.
+
+    Example: `ergo sessions switch refactor 12`
+    """
     log = open_log(session)
     key, left, to = log.header.id, len(log.entries), manage.check_entry(log, entry)
     before = Session(log)
@@ -100,7 +112,8 @@ def switch_command(
         async with await relaunch(key, trust=trust) as runtime:
             return await switch_branch(runtime, key, to)
 
-    summary = asyncio.run(main())
+    with working("Switching"):
+        summary = asyncio.run(main())
     if as_json:
         return say_json({"id": key, "to": to, "left": left, "summary": summary})
     if summary:
@@ -120,7 +133,10 @@ def compact_command(
     trust: TrustOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Have the session's model summarise its older messages. The log keeps them."""
+    """Have the session's model summarise its older messages. The log keeps them.
+
+    Example: `ergo sessions compact --instructions "Keep the test results."`
+    """
     from ergo_runtime.compaction import compact
 
     log = open_log(session)
@@ -133,7 +149,8 @@ def compact_command(
         async with await relaunch(key, trust=trust) as runtime:
             return await compact(runtime, key, instructions)
 
-    done = asyncio.run(main())
+    with working("Summarising"):
+        done = asyncio.run(main())
     if as_json:
         return say_json({"id": key, "summary": done.summary, "tokensBefore": done.tokens_before})
     return say(f"{done.summary}\n\n{wording.compaction_notice(done)}")
@@ -148,7 +165,10 @@ def send_command(
     trust: TrustOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Steer a run in another process. The agent reads it before its next request."""
+    """Steer a run in another process. The agent reads it before its next request.
+
+    Example: `ergo sessions send refactor "Leave the tests alone."`
+    """
     store, log = saved_sessions(), open_log(session)
     key = log.header.id
     if Session(log).outcome.status not in UNDER_WAY:
@@ -190,7 +210,10 @@ def delete_command(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Don't ask.")] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Delete a session for good, with its queued messages and what `undo` kept for it."""
+    """Delete a session for good, with its queued messages and what `undo` kept for it.
+
+    Example: `ergo sessions delete 6a2d`
+    """
     from ergo_runtime.checkpoints import Checkpoints
 
     store, key = saved_sessions(), session_id(session)

@@ -16,6 +16,8 @@ from ergo_runtime.sessions.store import Log
 
 from ..launching import saved_sessions
 from ..output import JsonOption, note, say, say_json
+from ..progress import working
+from . import values
 from .sessions_options import AtOption, SessionArgument, open_log
 
 _FORMATS = {"markdown": "markdown", "md": "markdown", "html": "html", "htm": "html"}
@@ -26,7 +28,9 @@ def export_command(
     session: SessionArgument = None,
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-output", "-o", help="A new file. By default, stdout."),
+        typer.Option(
+            "--output", "-output", "-o", help="A new file. By default, stdout.", metavar="FILE"
+        ),
     ] = None,
     form: Annotated[
         str | None,
@@ -34,6 +38,7 @@ def export_command(
             "--format",
             metavar="FORMAT",
             help="markdown, html, ergo or pi. By default, from the file's ending, or markdown.",
+            autocompletion=values.one_of(*_FORMATS.values()),
         ),
     ] = None,
     at: AtOption = None,
@@ -84,16 +89,19 @@ def _rendered(log: Log, form: str, at: int | None) -> Iterable[bytes]:
 
 def import_command(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A session of Pi's or Ergo's.")],
-    cwd: Annotated[Path, typer.Option(help="The folder to go on in.")] = Path(),
+    cwd: Annotated[Path, typer.Option(help="The folder to go on in.", metavar="DIR")] = Path(),
     as_json: JsonOption = False,
 ) -> None:
     """Take in a session file as a new session, and print its id.
 
     Only the conversation counts: no approval, model, server, policy or folder is taken from it.
+
+    Example: `ergo sessions import session.jsonl`
     """
     from ergo_agent.exporting.importing import import_session
 
-    done = import_session(saved_sessions(), file, cwd)
+    with working(f"Importing {file}"):
+        done = import_session(saved_sessions(), file, cwd)
     for warning in done.warnings:
         note(f"warning: {warning}")
     if as_json:

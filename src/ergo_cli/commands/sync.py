@@ -8,10 +8,12 @@ import typer
 from ergo_runtime.errors import InputError, did_you_mean
 
 from ..output import JsonOption, note, say, say_json
+from ..progress import working
 from ..syncing.report import remark_lines, remarks_json
 from ..syncing.sync import Outcome, sync
 from ..syncing.target import Target
 from ..syncing.targets import TARGETS
+from . import values
 from .options import RootOption
 
 _NAMES = ", ".join(TARGETS)
@@ -19,12 +21,24 @@ _NAMES = ", ".join(TARGETS)
 
 def sync_command(
     target: Annotated[
-        list[str], typer.Option("--target", metavar="NAME[,NAME]", help=f"Any of {_NAMES}.")
+        list[str],
+        typer.Option(
+            "--target",
+            metavar="NAME[,NAME]",
+            help=f"Any of {_NAMES}.",
+            autocompletion=values.several_of(*TARGETS),
+        ),
     ],
     root: RootOption = None,
     agent: Annotated[
         str | None,
-        typer.Option("-a", "--agent", metavar="NAME", help="Only this agent and those it calls."),
+        typer.Option(
+            "-a",
+            "--agent",
+            metavar="NAME",
+            help="Only this agent and those it calls.",
+            autocompletion=values.agents,
+        ),
     ] = None,
     check: Annotated[
         bool, typer.Option("--check", help="Write nothing, and exit 1 if a sync would.")
@@ -38,9 +52,13 @@ def sync_command(
     ] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Write agents, skills and templates for other harnesses, with their tool limits."""
+    """Write agents, skills and templates for other harnesses, with their tool limits.
+
+    Example: `ergo sync --target claude,copilot`
+    """
     targets = [replace(each, may_widen=allow_widening) for each in _targets(target)]
-    outcome = sync(targets, root, agent, check=check)
+    with working("Syncing"):
+        outcome = sync(targets, root, agent, check=check)
     folder = outcome.folder
     errors = list(dict.fromkeys(map(str, (*outcome.faults, *folder.conflicts))))
     lines = [f"warning: {text}" for text in (*outcome.warnings, *remark_lines(outcome.remarks))]

@@ -15,6 +15,7 @@ from ergo_runtime.errors import InputError
 from ergo_runtime.testing import Bench, Case, load_cases
 
 from ..output import JsonOption, say, say_json
+from ..progress import working
 from ..testing import report
 from ..testing.project import open_bench, project_of
 from .options import BaseUrlOption
@@ -32,7 +33,10 @@ class Job(NamedTuple):
 
 def test_command(
     paths: Annotated[
-        list[Path] | None, Argument(help="Case files and folders; by default the project's tests/.")
+        list[Path] | None,
+        Argument(
+            metavar="[PATH]...", help="Case files and folders; by default the project's tests/."
+        ),
     ] = None,
     keywords: Annotated[
         list[str] | None,
@@ -56,7 +60,12 @@ def test_command(
     ] = None,
     json: JsonOption = False,
 ) -> None:
-    """Run the project's cases offline, on its real tools and gate. This runs its Python."""
+    """Run the project's cases offline, on its real tools and gate. This runs its Python.
+
+    Example: `ergo test -k refund`
+
+    Example: `ergo test --live -m anthropic/MODEL --repeat 5`
+    """
     models = models or []
     if record and (live or repeat > 1 or len(models) > 1):
         raise InputError("--record takes one run of one model.", "Compare models with --live.")
@@ -70,7 +79,10 @@ def test_command(
         raise InputError("There is nothing to record: every case scripts its replies.", fix)
     if live and not any(case.live for case in cases):
         raise InputError("Every case has 'live: false'.", "Choose others, or leave out --live.")
-    with redirect_stdout(sys.stderr):  # the project's prints stay out of the report
+    with (
+        working("Loading the project"),
+        redirect_stdout(sys.stderr),
+    ):  # the project's prints stay out of the report
         jobs = _jobs(cases, models, base_url, repeat, live=live, record=record)
     try:
         rows = asyncio.run(
@@ -146,7 +158,7 @@ async def _run(
         for model in {id(job.live): job.live for job in jobs if job.live}.values():
             connections.push_async_callback(model.aclose)
         for case, bench, live, runs in jobs:
-            with redirect_stdout(sys.stderr):
+            with working(f"Running {case.name}"), redirect_stdout(sys.stderr):
                 verdicts = [await bench.run(case, live, record=record) for _ in range(runs)]
             recorded = bool(record and live and verdicts[0].passed)
             rows.append(report.Row(case, live.name if live else None, verdicts, recorded))

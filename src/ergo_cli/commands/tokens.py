@@ -11,6 +11,7 @@ import typer
 from ergo_runtime.errors import InputError
 
 from ..output import JsonOption, note, say, say_json
+from . import values
 from .serve import DEFAULT_PORT, default_data, require_extra
 
 if TYPE_CHECKING:
@@ -25,9 +26,13 @@ tokens_command = typer.Typer(
     "Example: `ergo tokens create ci --scope run --days 90`",
 )
 
-NameArgument = Annotated[str, typer.Argument(metavar="NAME")]
-DataOption = Annotated[Path | None, typer.Option(metavar="FOLDER", help="As for `ergo serve`.")]
-DatabaseOption = Annotated[str, typer.Option(metavar="URL", help="Or set ERGO_DATABASE_URL.")]
+NameArgument = Annotated[str, typer.Argument(metavar="NAME", help="The token's name.")]
+DataOption = Annotated[
+    Path | None, typer.Option(metavar="FOLDER", help="The data folder that `ergo serve` has.")
+]
+DatabaseOption = Annotated[
+    str, typer.Option(metavar="URL", help="The service's database. Or set ERGO_DATABASE_URL.")
+]
 
 
 @tokens_command.command("create")
@@ -35,7 +40,12 @@ def _create(
     name: NameArgument,
     scopes: Annotated[
         list[str] | None,
-        typer.Option("--scope", metavar="SCOPE", help="run (the default), approve or admin."),
+        typer.Option(
+            "--scope",
+            metavar="SCOPE",
+            help="run (the default), approve or admin.",
+            autocompletion=values.several_of("run", "approve", "admin"),
+        ),
     ] = None,
     caller: Annotated[
         str | None,
@@ -46,7 +56,10 @@ def _create(
     database: DatabaseOption = "",
     as_json: JsonOption = False,
 ) -> None:
-    """Make a token, and print it. It can't be shown again."""
+    """Make a token, and print it. It can't be shown again.
+
+    Example: `ergo tokens create ci --scope run --days 90`
+    """
     require_extra()
     from ergo_service.tokens import create
 
@@ -63,7 +76,10 @@ def _create(
 def _list(
     data: DataOption = None, database: DatabaseOption = "", as_json: JsonOption = False
 ) -> None:
-    """List the tokens, with the revoked and the expired."""
+    """List the tokens, with the revoked and the expired.
+
+    Example: `ergo tokens list`
+    """
     require_extra()
     from ergo_service.tokens import listing
 
@@ -84,7 +100,10 @@ def _revoke(
     database: DatabaseOption = "",
     as_json: JsonOption = False,
 ) -> None:
-    """Revoke a token. Revoking `operator` also signs every browser out."""
+    """Revoke a token. Revoking `operator` also signs every browser out.
+
+    Example: `ergo tokens revoke ci`
+    """
     require_extra()
     from ergo_service.callers import OPERATOR
     from ergo_service.tokens import revoke
@@ -106,7 +125,10 @@ def _link(
     database: DatabaseOption = "",
     as_json: JsonOption = False,
 ) -> None:
-    """Print a link that signs one browser in to the console, as the operator."""
+    """Print a link that signs one browser in to the console, as the operator.
+
+    Example: `ergo tokens link --url https://agents.example.com`
+    """
     require_extra()
     from ergo_service.sign_in import issue_code
 

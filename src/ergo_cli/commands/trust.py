@@ -16,11 +16,14 @@ from ..views.mcp_servers import consent_lines, consent_row
 
 
 def trust_command(
-    folder: Annotated[Path, typer.Argument(help="The project.")] = Path(),
+    folder: Annotated[Path, typer.Argument(help="The project.", metavar="[FOLDER]")] = Path(),
     revoke: Annotated[bool, typer.Option("--revoke", help="Stop trusting it.")] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Let a project's agents, settings, Python and MCP servers load, until they change."""
+    """Let a project's agents, settings, Python and MCP servers load, until they change.
+
+    Example: `ergo trust .`
+    """
     store, covered, servers = TrustStore(Home(os.environ).trust), [], []
     if revoke:
         project = Project(folder.resolve(), Declaration())

@@ -13,6 +13,8 @@ from ergo_runtime.checkpoints.undo import UndoReport, sessions_with_changes, und
 from ergo_runtime.sessions.file_store import FileStore
 
 from ..output import JsonOption, say, say_json
+from ..progress import working
+from . import values
 
 
 def undo_command(
@@ -21,15 +23,23 @@ def undo_command(
     ] = False,
     session: Annotated[
         str | None,
-        typer.Option(metavar="ID", help="By default, this folder's latest with changes left."),
+        typer.Option(
+            metavar="ID",
+            help="By default, this folder's latest with changes left.",
+            autocompletion=values.sessions,
+        ),
     ] = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Say what would be done, and change nothing.")
     ] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Put back the files that the latest run changed. Repeat it to go further back."""
-    report = asyncio.run(_undo(Home(os.environ), session, "turn" if turn else "run", dry_run))
+    """Put back the files that the latest run changed. Repeat it to go further back.
+
+    Example: `ergo undo --turn --dry-run`
+    """
+    with working("Undoing"):
+        report = asyncio.run(_undo(Home(os.environ), session, "turn" if turn else "run", dry_run))
     if as_json:
         say_json(report)
     else:

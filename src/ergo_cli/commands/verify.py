@@ -8,19 +8,27 @@ import typer
 from ..checking.opening import opened
 from ..checking.verification import verify_folder, verify_installed
 from ..output import JsonOption, say, say_json
+from ..progress import working
 
 
 def verify_command(
     package: Annotated[
-        str, typer.Argument(help="A folder, an archive, an installed package's name, or a source.")
+        str,
+        typer.Argument(
+            metavar="PACKAGE",
+            help="A folder, an archive, an installed package's name, or a source.",
+        ),
     ],
     require_hashes: Annotated[
         bool, typer.Option("--require-hashes", help="Exit 1 for a package that has no hashes.")
     ] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Check that no file of a package is changed, missing or added."""
-    with opened(package) as found:
+    """Check that no file of a package is changed, missing or added.
+
+    Example: `ergo verify dist/reviewer --require-hashes`
+    """
+    with working("Verifying"), opened(package) as found:
         result = verify_folder(found) if isinstance(found, Path) else verify_installed(found)
     if as_json:
         say_json(result)

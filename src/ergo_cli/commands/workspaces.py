@@ -25,7 +25,10 @@ workspaces_command = typer.Typer(
 def _check(
     data: DataOption = None, database: DatabaseOption = "", as_json: JsonOption = False
 ) -> None:
-    """Say which workspaces this machine has. The exit code is 1 unless it has them all."""
+    """Say which workspaces this machine has. The exit code is 1 unless it has them all.
+
+    Example: `ergo workspaces check --data /srv/ergo`
+    """
     require_extra()
     from ergo_service.work.marking import Marking
 
@@ -46,7 +49,10 @@ def _accept(
     database: DatabaseOption = "",
     as_json: JsonOption = False,
 ) -> None:
-    """Take this machine's folders as they are, as after a restore. A missing one starts empty."""
+    """Take this machine's folders as they are, as after a restore. A missing one starts empty.
+
+    Example: `ergo workspaces accept /srv/workspaces`
+    """
     require_extra()
     from ergo_service.work.marking import Marking
 
