@@ -1,6 +1,9 @@
-"""Writing a file so that a reader, or a crash, sees the old content or the new."""
+"""Changing files: one writer at a time, and so that a crash leaves the old content or the new."""
 
+import fcntl
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from ergo_runtime.folders import make_private
@@ -25,3 +28,18 @@ def replace_file(path: Path, data: bytes, *, private: bool = True, mode: int | N
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked_folder(folder: Path, *, required: bool = True) -> Iterator[None]:
+    """The lock is on the folder itself: there is no file to go stale, or to be committed."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        except OSError:  # some network file systems can't lock a folder
+            if required:
+                raise
+        yield
+    finally:
+        os.close(descriptor)

@@ -11,8 +11,7 @@ from ergo_runtime.sessions.file_store import FileStore
 from ergo_runtime.sessions.session import Session
 
 from .host import TRUST_ADVICE, Host
-from .session_index import SessionSummary as SessionSummary
-from .session_index import summaries
+from .session_index import SessionSummary, summaries
 from .settings import Settings
 
 

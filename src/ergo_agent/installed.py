@@ -24,6 +24,17 @@ def installed_roots(
     ]
 
 
+def required_roots(home: Home, lock: Path) -> list[Root]:
+    """Every package of a lock, for work that would be wrong without one of them."""
+    roots: list[Root] = []
+    for name, pin in sorted(read_lock(lock).items()):
+        if not (folder := stored_at(home, pin)).is_dir():
+            cause = f"It pins {name}, which is not on this machine."
+            raise InputError(cause, "Run `ergo install`.", path=lock)
+        roots.append(PinnedRoot(folder, pin))
+    return roots
+
+
 def _pinned(
     home: Home, lock: Path, trusted: bool, command: str, notices: list[str]
 ) -> Iterator[Root]:

@@ -1,6 +1,5 @@
 """Changing a JSON file that its user also edits by hand."""
 
-import fcntl
 import json
 import os
 import re
@@ -12,7 +11,7 @@ from typing import Any
 
 from ergo_runtime.errors import InputError
 
-from .files import replace_file
+from .files import locked_folder, replace_file
 
 
 def once_each(path: Path, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -53,12 +52,8 @@ def locked(
     """One writer at a time. `private` is for the user's own files."""
     folder = Path(os.path.realpath(path)).parent
     folder.mkdir(0o700 if private else 0o777, parents=True, exist_ok=True)
-    turn = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(turn, fcntl.LOCK_EX)
+    with locked_folder(folder):
         yield JsonFile(path, read, private)
-    finally:
-        os.close(turn)
 
 
 def _encoded(document: Mapping[str, Any], before: bytes) -> bytes:

@@ -102,6 +102,17 @@ async def relaunch(session: str, *, trust: bool) -> Runtime:
     return host.runtime()
 
 
+def trust_flag(host: Host, runtime: Runtime, *, given: bool) -> str:
+    """For the commands that go on with a run. Its log has the agents, but no code or servers."""
+    needed = given and (
+        host.project.declared.tools
+        or runtime.extensions
+        or (host.has_mcp_files and host.mcp.of_project)
+        or any(root.external for root in host.roots)
+    )
+    return " --trust" if needed else ""
+
+
 def _enter(host: Host) -> None:
     for notice in host.warnings:
         note(f"warning: {notice}")

@@ -8,7 +8,7 @@ from .test_terminal import terminal
 SLOW = """
 import os, sys, time
 began = time.monotonic()
-while not os.path.exists("go") and time.monotonic() - began < float(os.environ["WAIT"]):
+while not os.path.exists("go") and time.monotonic() - began < {seconds}:
     time.sleep(0.02)
 print("Loaded [bold].", file=sys.stderr)
 print("With rich." if "rich" in sys.modules else "Without rich.", file=sys.stderr)
@@ -19,11 +19,10 @@ TOOLS = []
 def slow_project(ergo, seconds):
     write_agent(ergo.cwd, "clerk", tools="read")
     (ergo.cwd / "pyproject.toml").write_text('[tool.ergo]\ntools = "slow:TOOLS"')
-    (ergo.cwd / "slow.py").write_text(SLOW)
+    (ergo.cwd / "slow.py").write_text(SLOW.format(seconds=seconds))
     (ergo.cwd / "tests").mkdir()
     case = "name: greets\nprompt: Hi.\nreplies: [Hello.]\nexpect: {text: Hello.}"
     (ergo.cwd / "tests/a.ergo.yaml").write_text(case)
-    ergo.env["WAIT"] = str(seconds)
 
 
 def test_a_terminal_shows_long_work_and_stdout_stays_clean(ergo):

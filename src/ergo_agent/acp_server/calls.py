@@ -11,9 +11,10 @@ from ergo_runtime.permissions.workspace import Workspace
 from ergo_runtime.text import excerpt
 
 from ..views import wording
+from ..views.literal import fenced
 from ..views.requests import chain
 from .diffs import NEW, diff_content, hunks_of
-from .editor import Editor, fenced, text_content
+from .editor import Editor, text_content
 from .wire import Json
 
 _SHOWN = 60_000

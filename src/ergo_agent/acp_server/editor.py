@@ -1,6 +1,5 @@
 """The client, as one session sees it."""
 
-import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,12 +26,6 @@ class Editor:
     async def request(self, method: str, **params: Any) -> Json:
         answer = await self.connection.send_request(method, {"sessionId": self.session, **params})
         return answer if isinstance(answer, dict) else {}
-
-
-def fenced(text: str, language: str = "") -> str:
-    """Editors render Markdown, which would hide or act on parts of this."""
-    fence = "`" * (max(map(len, re.findall("`{3,}", text)), default=2) + 1)
-    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
 
 
 def text_content(text: str) -> Json:

@@ -7,7 +7,7 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from acp import PROTOCOL_VERSION, WIRE_VALIDATION_CONTEXT, RequestError, schema
 from acp.connection import Connection
@@ -16,6 +16,7 @@ from ergo_runtime import __version__
 from ergo_runtime.errors import ErgoError, InputError
 
 from ..history import list_sessions
+from ..stdio import Channel
 from .editor import Editor
 from .launching import EditorConversation, Launch
 from .prompts import Prompt
@@ -33,7 +34,7 @@ _CAPABILITIES = {
 
 
 class Server:
-    def __init__(self, launch: Launch, source: BinaryIO, sink: BinaryIO) -> None:
+    def __init__(self, launch: Launch, channel: Channel) -> None:
         self._launch, self._store = launch, launch.store
         self._unused = self._store.folder.parent / "unused-sessions"
         """Has an empty file for each session that has had no prompt, and so has no log."""
@@ -41,7 +42,7 @@ class Server:
         self._opening = asyncio.Lock()
         self._handlers: set[asyncio.Task[Any]] = set()
         self._has_forms = self._has_notices = False
-        self.wire = Wire(source, sink, self._finish)
+        self.wire = Wire(channel, self._finish)
         self._connection = Connection(self._handle, self.wire, listening=False)
         self._methods: dict[str, tuple[Any, Callable[[Any], Awaitable[Json]]]] = {
             "initialize": (schema.InitializeRequest, self._initialize),

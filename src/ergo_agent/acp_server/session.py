@@ -20,8 +20,9 @@ from ergo_runtime.sessions.session import UNDER_WAY, Session
 
 from ..conversation import MODES, own_prompts
 from ..mcp_setup.prompts import expand_prompt, is_prompt_command
+from ..views.literal import fenced
 from .asking import Interview, Withdrawn, ask_by_form, ask_permission, choose
-from .editor import Editor, fenced
+from .editor import Editor
 from .launching import EditorConversation
 from .prompts import Prompt
 from .transcript import Transcript

@@ -12,11 +12,11 @@ from ergo_runtime.sessions.session import Session
 from ergo_runtime.sessions.store import Log
 
 from ..views import wording
-from ..views.literal import Row
+from ..views.literal import Row, fenced
 from ..views.requests import proposal_rows
 from ..views.steps import Steps
 from .calls import Calls, image_block
-from .editor import Editor, fenced
+from .editor import Editor
 
 _TEXT, _THOUGHT, _USER = "agent_message_chunk", "agent_thought_chunk", "user_message_chunk"
 _BROKEN_OFF = "*[That reply broke off. Disregard it.]*"

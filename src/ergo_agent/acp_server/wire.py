@@ -1,6 +1,6 @@
-"""JSON-RPC lines on two files, as a transport for the SDK's connection.
+"""JSON-RPC lines on a channel, as a transport for the SDK's connection.
 
-The SDK's own has no limit on a line, and makes each chunk of text wait for the pipe.
+The SDK's own makes each chunk of text wait for the pipe.
 """
 
 import asyncio
@@ -11,12 +11,14 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from queue import SimpleQueue
 from threading import Thread
-from typing import Any, BinaryIO
+from typing import Any
 
 import msgspec
 from acp import RequestError
 
 from ergo_runtime.text import json_text, json_value
+
+from ..stdio import Channel, Overlong
 
 Json = dict[str, Any]
 
@@ -25,7 +27,6 @@ _TOO_LONG = RequestError(-32600, "The message is over 64 MiB. Send less at once.
 _ID = rb'"id"\s*:\s*(-?\d{1,18}|"[\w.:-]{0,99}")'
 _ID_FIRST = re.compile(rb"\s*\{[^{]*?" + _ID + rb"\s*,")
 _ID_LAST = re.compile(_ID + rb"[^{}]*\}\s*\Z")
-_EDGE = 400
 _FLUSH_SECONDS = 2
 
 
@@ -36,18 +37,15 @@ class Followed(Json):
 
 
 class Wire:
-    def __init__(
-        self, source: BinaryIO, sink: BinaryIO, at_end: Callable[[], Awaitable[None]]
-    ) -> None:
+    def __init__(self, channel: Channel, at_end: Callable[[], Awaitable[None]]) -> None:
         """`at_end` is awaited when the input is over, while replies can still be sent."""
         self._loop, self._at_end = asyncio.get_running_loop(), at_end
         self._incoming: asyncio.Queue[bytes | Json | None] = asyncio.Queue()
         self._batch: list[str] = []
         self._outgoing: SimpleQueue[bytes] = SimpleQueue()
-        # Threads, as an editor's pipe, a socket, a terminal and a plain file then all work alike.
-        self._writer = Thread(target=self._write_all, args=(sink,), daemon=True)
+        self._writer = Thread(target=self._write_all, args=(channel,), daemon=True)
         self._writer.start()
-        Thread(target=self._read_all, args=(source,), daemon=True).start()
+        Thread(target=self._read_all, args=(channel,), daemon=True).start()
 
     def post(self, message: Json) -> None:
         if not self._batch:
@@ -82,22 +80,20 @@ class Wire:
             self._outgoing.put("\n".join([*self._batch, ""]).encode())
             self._batch.clear()
 
-    def _write_all(self, sink: BinaryIO) -> None:
+    def _write_all(self, channel: Channel) -> None:
         try:
-            while data := memoryview(self._outgoing.get()):
-                while data:
-                    data = data[sink.write(data) :]
+            while data := self._outgoing.get():
+                channel.write(data)
         except OSError:
             self.end_input()
 
-    def _read_all(self, source: BinaryIO) -> None:
+    def _read_all(self, channel: Channel) -> None:
         with suppress(OSError, RuntimeError):  # the latter once the loop has closed
-            while line := source.readline(MAX_LINE_BYTES + 1):
-                if len(line) > MAX_LINE_BYTES and not line.endswith(b"\n"):
-                    if not self._refuse(line[:_EDGE], _end_of_line(source, line[-_EDGE:])):
-                        break
-                elif not line.isspace():
+            for line in channel.lines(MAX_LINE_BYTES):
+                if not isinstance(line, Overlong):
                     self._deliver(line)
+                elif not self._refuse(line.head, line.skip()):
+                    break
         self.end_input()
 
     def _refuse(self, head: bytes, tail: bytes) -> bool:
@@ -115,12 +111,6 @@ class Wire:
     def _deliver(self, item: bytes | Json | None) -> None:
         with suppress(RuntimeError):
             self._loop.call_soon_threadsafe(self._incoming.put_nowait, item)
-
-
-def _end_of_line(source: BinaryIO, tail: bytes) -> bytes:
-    while not tail.endswith(b"\n") and (more := source.readline(1 << 20)):
-        tail = (tail + more)[-_EDGE:]
-    return tail
 
 
 def _decode(line: bytes) -> Json:

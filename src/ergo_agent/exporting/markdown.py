@@ -7,6 +7,7 @@ from markdown_it import MarkdownIt
 
 from ergo_runtime.text import printable
 
+from ..views.literal import fenced
 from .transcript import Item, body, file_label
 
 _parser = MarkdownIt("commonmark").enable("table")
@@ -28,9 +29,9 @@ def _blocks(items: Sequence[Item]) -> Iterator[str]:
             yield heading
             if text := body(item):
                 prose = item.kind in ("assistant", "thinking", "summary") and _is_inert(text)
-                yield _quoted(text) if prose else _fenced(text, "text")
+                yield _quoted(text) if prose else fenced(text, "text")
         if item.diff:
-            yield _fenced(item.diff, "diff")
+            yield fenced(item.diff, "diff")
         yield from (_inline(file_label(file)) for file in item.files)
         if item.items:
             yield _quoted("\n\n".join(_blocks(item.items)))
@@ -47,11 +48,6 @@ def _is_inert(text: str) -> bool:
 def _quoted(text: str) -> str:
     lines = printable(text, keep_direction=True).split("\n")
     return "\n".join(f"> {line}" if line else ">" for line in lines)
-
-
-def _fenced(text: str, language: str) -> str:
-    fence = "`" * max(3, max(map(len, re.findall("`+", text)), default=0) + 1)
-    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
 
 
 def _inline(text: str) -> str:

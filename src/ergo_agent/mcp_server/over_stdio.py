@@ -1,7 +1,6 @@
-"""The stdio transport. The SDK's own reader has no limit on a line, and can't be interrupted."""
+"""The stdio transport. Unlike the SDK's own reader, it can be interrupted."""
 
 import asyncio
-import os
 import threading
 from collections.abc import AsyncIterator
 from concurrent.futures import CancelledError
@@ -16,15 +15,16 @@ from ergo_runtime.concurrency import in_thread
 from ergo_runtime.errors import InputError
 
 from ..ending import Ending
+from ..stdio import Channel, Overlong
 from .server import MAX_MESSAGE_BYTES
 
 _LINGER = 0.2
 """Seconds, so that quick requests that were piped in just before the end get their replies."""
 
 
-async def serve_stdio(server: Server[Any], source: int, sink: int, ending: Ending) -> None:
-    """On these descriptors, until the input ends, the output closes or `ending` begins."""
-    reader, writer = _Reader(source, ending), _Writer(sink, ending)
+async def serve_stdio(server: Server[Any], channel: Channel, ending: Ending) -> None:
+    """Until the input ends, the output closes or `ending` begins."""
+    reader, writer = _Reader(channel, ending), _Writer(channel, ending)
 
     async def serve() -> None:
         async with stdio_server(cast(Any, reader), cast(Any, writer)) as (incoming, outgoing):
@@ -42,8 +42,8 @@ async def serve_stdio(server: Server[Any], source: int, sink: int, ending: Endin
 
 
 class _Reader:
-    def __init__(self, descriptor: int, ending: Ending) -> None:
-        self._descriptor, self._ending = descriptor, ending
+    def __init__(self, channel: Channel, ending: Ending) -> None:
+        self._channel, self._ending = channel, ending
         self._lines: asyncio.Queue[bytes] = asyncio.Queue(1)
         self.overflowed = False
 
@@ -59,29 +59,24 @@ class _Reader:
             asyncio.run_coroutine_threadsafe(self._lines.put(line), loop).result()
 
         with suppress(CancelledError, RuntimeError):  # the server has ended first
-            with suppress(OSError), open(self._descriptor, "rb", 1 << 16, closefd=False) as file:
-                while line := file.readline(MAX_MESSAGE_BYTES + 1):
-                    if len(line) > MAX_MESSAGE_BYTES:
-                        self.overflowed = True
-                        break
-                    hand_over(line)
+            for line in self._channel.lines(MAX_MESSAGE_BYTES):
+                if isinstance(line, Overlong):
+                    self.overflowed = True
+                    break
+                hand_over(line)
             self._ending.start_clock()
             hand_over(b"")
 
 
 class _Writer:
-    def __init__(self, descriptor: int, ending: Ending) -> None:
-        self._descriptor, self._ending = descriptor, ending
+    def __init__(self, channel: Channel, ending: Ending) -> None:
+        self._channel, self._ending = channel, ending
 
     async def write(self, text: str) -> None:
         try:
-            await in_thread(lambda: self._write(memoryview(text.encode())))
+            await in_thread(lambda: self._channel.write(text.encode()))
         except OSError:  # the client has gone
             self._ending.begin()
 
     async def flush(self) -> None:
         """Nothing is buffered."""
-
-    def _write(self, rest: memoryview) -> None:
-        while rest:
-            rest = rest[os.write(self._descriptor, rest) :]

@@ -88,3 +88,9 @@ def as_text(rows: Iterable[Row], descriptor: int) -> str:
     """Fitted to the terminal, if that is where the descriptor leads."""
     columns = (os.get_terminal_size(descriptor).columns or 80) if os.isatty(descriptor) else None
     return "\n".join(row.margin + row.text for row in fitted(rows, columns))
+
+
+def fenced(text: str, language: str = "") -> str:
+    """For a reader of Markdown, which would hide or act on parts of the text."""
+    fence = "`" * (max(map(len, re.findall("`{3,}", text)), default=2) + 1)
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"

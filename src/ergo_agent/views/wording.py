@@ -7,6 +7,7 @@ from typing import Any
 from ergo_runtime import events
 from ergo_runtime.messages import ToolCall, ToolResult, Usage
 from ergo_runtime.text import printable
+from ergo_runtime.tools.listing import counted
 
 SANDBOXED = " (sandboxed)"
 _WIDTH = 160
@@ -26,7 +27,7 @@ def call_summary(call: ToolCall) -> str:
         return one_line(" ".join([call.name, *main]))
     if call.name == "graph" and isinstance(plan := arguments.get("plan"), dict):
         count = len(steps) if isinstance(steps := plan.get("steps"), list) else 0
-        return f"graph of {count:,} node{'s' * (count != 1)}"
+        return f"graph of {counted(count, 'node')}"
     rest = json.dumps(arguments, ensure_ascii=False) if arguments else ""
     return one_line(f"{call.name} {' '.join(main) or rest}")
 

@@ -6,6 +6,7 @@ from functools import cache
 from ergo_agent.abilities import RUNS_MODEL, WRITERS, Ability, beyond, in_order, listed, model_of
 from ergo_runtime.resources.profile import EVERY_AGENT, OWN_ROOT
 from ergo_runtime.resources.root import Root
+from ergo_runtime.tools.listing import counted
 
 from ..checking.hidden import plain_line
 from .graph import Graph, Node, chain_text
@@ -34,7 +35,7 @@ def _count(nodes: list[Node]) -> str:
     shells = sum("bash" in names for names in tools)
     writers = sum(not names.isdisjoint(WRITERS) for names in tools)
     return (
-        f"{len(nodes):,} agent{'' if len(nodes) == 1 else 's'}, {shells:,} with a shell and "
+        f"{counted(len(nodes), 'agent')}, {shells:,} with a shell and "
         f"{writers:,} with edit or write (their own or a delegate's){':' if nodes else '.'}"
     )
 

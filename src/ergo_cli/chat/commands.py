@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from rich.table import Table
@@ -10,9 +9,8 @@ from rich.text import Text
 
 from ergo_agent.choosing import offer
 from ergo_agent.conversation import MODES, own_prompts
-from ergo_agent.history import SessionSummary, find_session, list_sessions
+from ergo_agent.history import find_session, list_sessions
 from ergo_agent.settings import Settings, policy_of
-from ergo_agent.views.literal import Row
 from ergo_agent.views.wording import one_line
 from ergo_runtime.errors import InputError
 from ergo_runtime.providers.catalog import Catalog, split_model
@@ -23,14 +21,13 @@ from ergo_runtime.sessions.session import UNDER_WAY
 
 from .conversation import Conversation
 from .keys import KEYS
+from .picking import pick_session
 
 if TYPE_CHECKING:
     from .chat import Chat
 
 Action = Callable[["Chat", str], Awaitable[None]]
 Lister = Callable[[Conversation], dict[str, str]]
-
-_LISTED_SESSIONS = 15
 
 
 @dataclass(frozen=True)
@@ -164,7 +161,7 @@ async def _fork(chat: "Chat", at: str) -> None:
 @command("/resume", "Take up a session, and its run if that has not ended", "[SESSION]", _sessions)
 async def _resume(chat: "Chat", wanted: str) -> None:
     talk = chat.talk
-    if not (session := find_session(talk.store, wanted) if wanted else await _pick(chat)):
+    if not (session := find_session(talk.store, wanted) if wanted else await pick_session(chat)):
         return
     if session != talk.session:
         # This chat's --trust and "always" rules were given for this folder.
@@ -219,37 +216,3 @@ def _list(chat: "Chat", items: dict[str, str], current: str | None = None) -> No
         mark = "* " if name == current else "  "
         table.add_row(Text(mark + one_line(name, 60)), Text(one_line(description, 120)))
     return chat.scene.add(table)
-
-
-async def _pick(chat: "Chat") -> str | None:
-    talk = chat.talk
-    found = list_sessions(talk.store, talk.host.project.folder)
-    found = sorted(found, key=lambda summary: summary.id != talk.session)[:_LISTED_SESSIONS]
-    if not found:
-        raise InputError("No session was started in this folder.", "Send a prompt to begin one.")
-    numbers = {str(number): summary for number, summary in enumerate(found, 1)}
-    with chat.screen.dialog() as dialog:
-        width = max(20, dialog.size()[0] - 8)
-        dialog.put(Row(f"{n:>4}. ", _describe(s, talk.session, width)) for n, s in numbers.items())
-        answer = await dialog.read("Which one? A number, name or id; Enter for 1, Esc for none: ")
-    if answer is None:
-        return None
-    answer = answer.strip() or "1"
-    if answer.isdecimal() and len(answer) < 4 and answer not in numbers:  # not the start of an id
-        raise InputError(f"There is no number {answer} in the list.", f"Give 1 to {len(found)}.")
-    return numbers[answer].id if answer in numbers else find_session(talk.store, answer)
-
-
-def _describe(summary: SessionSummary, current: str | None, width: int) -> str:
-    minutes = int((datetime.now(UTC) - summary.updated).total_seconds() // 60)
-    age = (
-        f"{minutes}m"
-        if minutes < 60
-        else f"{minutes // 60}h"
-        if minutes < 2880
-        else f"{minutes // 1440}d"
-    )
-    status = {"completed": "", "running": "unfinished"}.get(summary.status, summary.status)
-    notes = ", ".join(filter(None, ["this one" if summary.id == current else "", status]))
-    title = f"{f'[{notes}] ' if notes else ''}{summary.name or summary.prompt}"
-    return f"{age:>4} ago  {one_line(title, width - 10)}"

@@ -9,6 +9,8 @@ from typing import TextIO, cast
 
 from prompt_toolkit.output.vt100 import Vt100_Output
 
+from ergo_agent.stdio import write_all
+
 
 class Terminal(io.TextIOBase):
     """Once the terminal is gone, output is dropped, so that the run can still be closed."""
@@ -31,10 +33,8 @@ class Terminal(io.TextIOBase):
         if self._frame is not None:
             self._frame.append(text)
             return len(text)
-        rest = memoryview(text.encode(errors="replace"))
         with suppress(OSError):
-            while rest:
-                rest = rest[os.write(1, rest) :]
+            write_all(1, text.encode(errors="replace"))
         return len(text)
 
     @contextmanager

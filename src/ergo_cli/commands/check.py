@@ -9,6 +9,7 @@ import typer
 
 from ergo_runtime.errors import InputError, did_you_mean
 from ergo_runtime.resources.layout import matches
+from ergo_runtime.tools.listing import counted
 
 from ..checking import report
 from ..checking.finding import CODES, Finding
@@ -110,11 +111,7 @@ def _print(
         return say_json(report.as_json(findings, files, counts))
     if format == "sarif":
         return say_json(report.as_sarif(findings))
-    totals = [_counted(count, kind[:-1]) for kind, count in counts.items() if count]
+    totals = [counted(count, kind[:-1]) for kind, count in counts.items() if count]
     hint = " (--notes shows them)" if counts["notes"] and not notes else ""
-    summary = f"Checked {_counted(files, 'file')}: {', '.join(totals) or 'no faults'}{hint}."
+    summary = f"Checked {counted(files, 'file')}: {', '.join(totals) or 'no faults'}{hint}."
     return say("\n".join([*map(str if format == "text" else report.annotation, findings), summary]))
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

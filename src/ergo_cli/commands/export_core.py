@@ -12,6 +12,7 @@ from ergo_runtime.errors import InputError
 from ..core_export import add_parts, export_core, part_requirements
 from ..core_parts import HELP, chosen_parts
 from ..output import JsonOption, say, say_json
+from ..progress import working
 
 
 def export_core_command(
@@ -33,7 +34,8 @@ def export_core_command(
     parts = chosen_parts(wanted or ())
     requirements, names = part_requirements(parts), ", ".join(parts)
     if output and not app:
-        export_core(output, parts)
+        with working("Exporting the core"):
+            export_core(output, parts)
         path, held = output, f"the parts {names}" if parts else "no optional parts (see --with)"
         text = f"Exported ergo-core {__version__} to {output}, with {held}."
         text += "\nIts README says how to install it."

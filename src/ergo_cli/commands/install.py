@@ -14,13 +14,14 @@ from ergo_runtime.errors import ErgoError, InputError, did_you_mean
 from ergo_runtime.permissions.rules import split_rules
 
 from ..installing.plan import Request, apply, is_from, pinned_files, plan, renewal
-from ..installing.preview import Preview, counted, graph_names, preview
+from ..installing.preview import Preview, preview
 from ..installing.scope import Scope, choose_scopes
 from ..installing.spec import parse_source
 from ..installing.store import Installed, store
-from ..output import JsonOption, note, say, say_json
+from ..output import JsonOption, note, say
 from ..progress import working
 from . import values
+from .install_report import report
 
 ProjectOption = Annotated[
     bool, typer.Option("--project", help="This folder's packages, in .pi/ergo.lock.json.")
@@ -125,7 +126,7 @@ def remove_command(
     scope, packages = _find(choose_scopes(project=project, user=user), names)
     with scope.locked():
         scope.record(dict.fromkeys(package.name for package in packages))
-    _report(scope, [(package, "removed", None) for package in packages], as_json)
+    report(scope, [(package, "removed", None) for package in packages], as_json)
 
 
 def _change(scope: Scope, requests: Sequence[Request], flags: _Flags) -> None:
@@ -152,7 +153,7 @@ def _change(scope: Scope, requests: Sequence[Request], flags: _Flags) -> None:
         for change in changes
     ]
     if flags.as_json or not refusal:
-        _report(scope, outcomes, flags.as_json)
+        report(scope, outcomes, flags.as_json)
     if refusal:
         raise refusal
 
@@ -189,7 +190,7 @@ def _restore(scope: Scope, flags: _Flags) -> None:
                 for package, files in zip(damaged, contents, strict=True):
                     store(package, files)
     done = "planned" if flags.dry_run else "restored"
-    _report(
+    report(
         scope, [(p, done if p in damaged else "unchanged", None) for p in packages], flags.as_json
     )
 
@@ -228,39 +229,3 @@ def _matching(scope: Scope, text: str) -> list[Installed]:
         spec = parse_source(text)
         return [package for package in packages if is_from(package.pin, spec, scope)]
     return []
-
-
-def _report(
-    scope: Scope, outcomes: Sequence[tuple[Installed, str, Preview | None]], as_json: bool
-) -> None:
-    trusted = scope.is_trusted()
-    if as_json:
-        packages = [
-            {"name": package.name, "status": status, "folder": package.folder}
-            | {key: getattr(package.pin, key) for key in ("source", "version", "commit")}
-            | {"agents": sorted(package.pin.agents)}
-            | (shown.as_json() if shown else {})
-            for package, status, shown in outcomes
-        ]
-        say_json(
-            {"scope": scope.label, "lock": scope.lock, "trusted": trusted, "packages": packages}
-        )
-    else:
-        say(
-            "\n".join(_line(*outcome[:2], scope) for outcome in outcomes) or "Nothing is installed."
-        )
-    if not trusted and any(status not in ("planned", "refused") for _, status, _ in outcomes):
-        note("This project's packages load once it is trusted. Read it, then run `ergo trust`.")
-
-
-def _line(package: Installed, status: str, scope: Scope) -> str:
-    pin = package.pin
-    kinds = {
-        "agent": pin.agents,
-        "skill": pin.skills,
-        "template": pin.templates,
-        "graph": graph_names(pin),
-    }
-    held = ", ".join(counted(len(items), kind) for kind, items in kinds.items() if items)
-    verb = {"planned": "Would install", "unchanged": "Up to date:"}.get(status, status.title())
-    return f"{verb} {package.name} {pin.edition}".rstrip() + f" ({held}) for the {scope.label}."

@@ -1,7 +1,6 @@
 import asyncio
 import inspect
 import os
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
+from ergo_agent.stdio import Channel, take_stdio
 from ergo_runtime.errors import InputError
 
 from ..output import note
@@ -80,7 +80,6 @@ def serve_command(
     Example: `ergo mcp serve -a reviewer -a scout -m anthropic/MODEL`
     """
     from .. import secrets
-    from ..following import reserved_stdout
 
     if not http and (host or port is not None or allow_host):
         raise InputError("--host, --port and --allow-host are for HTTP.", "Add --http.")
@@ -89,23 +88,14 @@ def serve_command(
         secrets.check_token(token)
     address = _Address(host or "", DEFAULT_PORT if port is None else port, allow_host or [], token)
     # Before any of the project's Python runs: what it reads or prints must not be the protocol.
-    source = os.dup(0)
-    with open(os.devnull, "rb") as nothing:
-        os.dup2(nothing.fileno(), 0)
-    sys.stdout = sys.stderr
-    try:
-        with reserved_stdout() as stdout:
-            asyncio.run(_serve(flags, address if http else None, source, stdout.fileno()))
-    finally:
-        os.dup2(2, 1)  # a tool's thread, or an exit handler, may still print
+    asyncio.run(_serve(flags, address if http else None, take_stdio()))
 
 
-async def _serve(
-    flags: options.RunOptions, address: _Address | None, source: int, sink: int
-) -> None:
+async def _serve(flags: options.RunOptions, address: _Address | None, channel: Channel) -> None:
     from ergo_agent.ending import Ending
 
     from ..following import stop_on_signals
+    from ..launching import trust_flag
 
     ending = Ending()
     stop_on_signals(ending.begin)
@@ -115,9 +105,8 @@ async def _serve(
     from ergo_agent.mcp_server.sealing import sealing_for
     from ergo_agent.mcp_server.server import build_server
 
-    needs_trust = flags.trust and (host.project.declared.tools or runtime.extensions)
     prompts = Prompts([host.root] if host.root else host.roots)
-    command_flags = " --trust" if needs_trust else ""
+    command_flags = trust_flag(host, runtime, given=flags.trust)
     server = build_server(runtime, offers, prompts, command_flags, sealing_for(host.home))
     names = ", ".join(offer.tool.name for offer in offers)
     async with runtime:
@@ -125,7 +114,7 @@ async def _serve(
             from ergo_agent.mcp_server.over_stdio import serve_stdio
 
             note(f"Serving {names} on stdio, in {host.project.folder}")
-            return await serve_stdio(server, source, sink, ending)
+            return await serve_stdio(server, channel, ending)
         from ergo_agent.listening import Listener
         from ergo_agent.mcp_server.over_http import PATH, serve_http
 

@@ -13,7 +13,7 @@ from ergo_runtime.messages import Image
 from ergo_runtime.resources.layout import find_layout
 
 from ..following import follow, reserved_stdout
-from ..launching import chosen_session, launch, launch_graph
+from ..launching import chosen_session, launch, launch_graph, trust_flag
 from . import options, values
 
 MAX_PROMPT_BYTES = 16 << 20
@@ -71,8 +71,6 @@ def run_command(
                 on_failure.push_async_callback(runtime.aclose)
                 words, images = await expand_prompt(host, runtime, text)
                 on_failure.pop_all()
-        own_servers = host.has_mcp_files and bool(host.mcp.of_project)
-        own_servers = own_servers or any(root.external for root in host.roots)
         return await follow(
             runtime,
             lambda approver: runtime.start(
@@ -88,9 +86,7 @@ def run_command(
             stdout,
             as_json=as_json,
             typed=output is not None,
-            approve_flags=" --trust"
-            if flags.trust and (host.project.declared.tools or runtime.extensions or own_servers)
-            else "",
+            approve_flags=trust_flag(host, runtime, given=trust),
         )
 
     with reserved_stdout() as stdout:

@@ -22,8 +22,7 @@ from ergo_runtime.resources.root import Root
 from ergo_runtime.resources.skills import read_skill
 from ergo_runtime.resources.team import Resolver, find_profile
 
-from ..packaging.extras import LEGAL as LEGAL
-from ..packaging.extras import wanted
+from ..packaging.extras import LEGAL, wanted
 from ..packaging.manifest import MANIFEST, digest
 from ..packaging.sources import File, Sources
 from .survey import Offer

@@ -12,12 +12,12 @@ from ergo_runtime.errors import ErgoError, InputError
 from ergo_runtime.resources.root import Root
 
 from ..packaging.manifest import digest
-from ..packaging.sources import File, Sources
+from ..packaging.sources import File, Sources, write_files
 from .contents import Contents, gather, licence_files
 from .scope import Scope
 from .sources import fetch
 from .spec import ARCHIVE_SUFFIX, Spec, parse_source
-from .store import Installed, store, write_files
+from .store import Installed, store
 from .survey import subfolder, survey
 
 

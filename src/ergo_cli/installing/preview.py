@@ -17,16 +17,17 @@ from ergo_runtime.errors import ErgoError, InputError
 from ergo_runtime.resources.profile import name_key
 from ergo_runtime.resources.root import GRAPHS, Root
 from ergo_runtime.tools.builtin import BUILTIN_NAMES
+from ergo_runtime.tools.listing import counted
 
 from ..capabilities import Comparison, compare, describe
 from ..checking.finding import Severity
 from ..checking.findings import Finding, check_root
 from ..checking.hidden import plain_line
+from ..packaging.sources import write_files
 from .contents import closure
 from .plan import Change, pinned_files
 from .scope import Scope, choose_scopes
 from .sources import renamed, scratch_folder
-from .store import write_files
 
 _SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 _ROWS = 12
@@ -114,10 +115,6 @@ class Preview:
 
 def graph_names(pin: Pin) -> list[str]:
     return [Path(p).stem for p in pin.files if Path(p).parent == Path(GRAPHS) and is_graph_path(p)]
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def preview(scope: Scope, change: Change) -> Preview:

@@ -1,13 +1,12 @@
 """Whose packages a command is about: the user's, or the working folder's."""
 
-import fcntl
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from ergo_agent.files import replace_file
+from ergo_agent.files import locked_folder, replace_file
 from ergo_agent.home import Home
 from ergo_agent.lock import Pin, encode_lock, read_lock, store_folder, stored_at, user_lock
 from ergo_agent.project import Declaration, Project, find_project
@@ -51,15 +50,12 @@ class Scope:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Held on the folders themselves: there is no file to go stale, or to be committed."""
         store = store_folder(self.home)
         self.home.state.mkdir(0o700, parents=True, exist_ok=True)
         store.mkdir(0o700, exist_ok=True)
         with ExitStack() as held:
             for folder in dict.fromkeys(filter(None, (store.resolve(), self.project))):
-                descriptor = os.open(folder, os.O_RDONLY)
-                held.callback(os.close, descriptor)
-                fcntl.flock(descriptor, fcntl.LOCK_EX)
+                held.enter_context(locked_folder(folder))
             yield
 
     def record(self, changes: Mapping[str, Pin | None]) -> None:

@@ -4,7 +4,7 @@ import os
 import shutil
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 
 from ergo_agent.home import Home
@@ -14,8 +14,8 @@ from ergo_agent.project import Declaration, Project
 from ergo_runtime.errors import InputError
 from ergo_runtime.resources.root import Root
 
-from ..packaging.manifest import digest
-from ..packaging.sources import File
+from ..packaging.manifest import file_digest
+from ..packaging.sources import File, write_files
 
 _RESTORE = "Run `ergo install` to restore what the lock file pins."
 
@@ -40,7 +40,7 @@ class Installed:
                 cause = "The lock file lists it, but it is missing."
             elif name not in self.pin.files:
                 cause = "It was added: the lock file has no hash for it."
-            elif not present[name] or _hash(self.folder / name) != self.pin.files[name]:
+            elif not present[name] or file_digest(self.folder / name) != self.pin.files[name]:
                 cause = "It has changed: its hash is not the lock file's."
             else:
                 continue
@@ -71,15 +71,6 @@ def store(package: Installed, files: Mapping[str, File]) -> None:
     shutil.rmtree(staging)
 
 
-def write_files(files: Mapping[str, File], folder: Path) -> None:
-    for parent in {"", *map(os.path.dirname, files)}:
-        (folder / parent).mkdir(parents=True, exist_ok=True)
-    for name, file in files.items():
-        opener = partial(os.open, mode=0o755 if file.executable else 0o644)
-        with open(f"{folder}/{name}", "xb", opener=opener) as stream:
-            stream.write(file.data)
-
-
 def _entries(folder: str, prefix: str = "") -> Iterator[tuple[str, bool]]:
     """All but the folders, and whether each is a regular file."""
     for entry in list(os.scandir(folder)):
@@ -87,8 +78,3 @@ def _entries(folder: str, prefix: str = "") -> Iterator[tuple[str, bool]]:
             yield from _entries(entry.path, f"{prefix}{entry.name}/")
         else:
             yield prefix + entry.name, entry.is_file(follow_symlinks=False)
-
-
-def _hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return digest(iter(partial(file.read, 1 << 16), b""))

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -26,7 +25,7 @@ from .manifest import (
 )
 from .profile_text import harness_path, profile_text
 from .readme import readme_text
-from .sources import File, Sources
+from .sources import File, Sources, write_files
 from .validate import find_faults
 
 if TYPE_CHECKING:
@@ -155,15 +154,6 @@ def _publish(
         if placed:  # both or neither
             placed.unlink()
         raise
-
-
-def write_files(files: Mapping[str, File], folder: Path) -> None:
-    for parent in {os.path.dirname(name) for name in files}:
-        (folder / parent).mkdir(parents=True, exist_ok=True)
-    for name, file in files.items():
-        opener = partial(os.open, mode=0o777 if file.executable else 0o666)
-        with open(f"{folder}/{name}", "xb", opener=opener) as stream:
-            stream.write(file.data)
 
 
 def _read_back(built: Root, closure: Closure, output: Path) -> None:

@@ -4,17 +4,18 @@ import base64
 import hashlib
 import re
 from collections.abc import Collection, Iterable
+from functools import partial
 from pathlib import Path
 
 import msgspec
 from semver import Version
 
 from ergo_runtime.errors import InputError
+from ergo_runtime.resources.layout import MAX_MANIFEST_BYTES
 from ergo_runtime.resources.profile import Profile
 
 MANIFEST = "package.json"
 FORMAT_VERSION = 1
-MAX_MANIFEST_BYTES = 64 << 20
 NOTHING = "none"
 """Stands for an empty list of tools, which a Go host would read as its default tools."""
 
@@ -99,6 +100,11 @@ def digest(chunks: Iterable[bytes]) -> str:
     for chunk in chunks:
         sha256.update(chunk)
     return f"sha256-{base64.b64encode(sha256.digest()).decode()}"
+
+
+def file_digest(path: str | Path) -> str:
+    with open(path, "rb", buffering=0) as file:
+        return digest(iter(partial(file.read, 1 << 16), b""))
 
 
 def npm_name(agent: str) -> str:

@@ -3,7 +3,8 @@
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -89,3 +90,12 @@ class Sources:
     def files_under(self, folder: Path) -> Iterator[Path]:
         for path in self.children(folder):
             yield from self.files_under(path) if path.is_dir() else [path]
+
+
+def write_files(files: Mapping[str, File], folder: Path) -> None:
+    for parent in {"", *map(os.path.dirname, files)}:
+        (folder / parent).mkdir(parents=True, exist_ok=True)
+    for name, file in files.items():
+        opener = partial(os.open, mode=0o777 if file.executable else 0o666)
+        with open(f"{folder}/{name}", "xb", opener=opener) as stream:
+            stream.write(file.data)

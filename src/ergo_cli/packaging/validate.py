@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 
 from ergo_agent.graphs import read_graphs
@@ -11,7 +10,7 @@ from ergo_runtime.resources.profile import EVERY_AGENT, MAY_DELEGATE_TO, OWN_ROO
 from ergo_runtime.resources.root import Root
 from ergo_runtime.text import excerpt
 
-from .manifest import MANIFEST, Manifest, contract_of, digest, read_manifest
+from .manifest import MANIFEST, Manifest, contract_of, file_digest, read_manifest
 
 NOT_RESOURCES = (".git", ".gitattributes", ".gitignore", ".DS_Store")
 """At the top of a package's clone, these are no part of it."""
@@ -129,18 +128,13 @@ def _integrity_faults(
             cause = "The manifest lists it, but it is missing."
         elif name not in hashes:
             cause = "It was added: the manifest has no hash for it."
-        elif _file_digest(files[name]) != hashes[name]:
+        elif file_digest(files[name]) != hashes[name]:
             cause = "It has changed: its hash is not the manifest's."
         elif manifest.files is not None and not _covered(name, published):
             cause = "The manifest's 'files' leaves it out, so npm would drop it."
         else:
             continue
         yield InputError(cause, _REBUILD, path=f"{folder}/{name}")
-
-
-def _file_digest(path: str) -> str:
-    with open(path, "rb", buffering=0) as file:
-        return digest(iter(partial(file.read, 1 << 16), b""))
 
 
 def _covered(name: str, published: set[str]) -> bool:

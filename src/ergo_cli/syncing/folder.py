@@ -1,12 +1,11 @@
 """Bringing a project's folder up to date, and touching only what sync wrote and nobody edited."""
 
-import fcntl
 import hashlib
 import os
 import stat
 from codecs import BOM_UTF8
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -18,18 +17,6 @@ from ergo_runtime.errors import InputError
 from ..packaging.sources import MAX_BYTES, File
 
 _SCRATCH = ".ergo-sync"  # hidden, so that no loader takes it for an agent
-
-
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """One sync at a time. The lock is on the folder itself, so it leaves no file."""
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        with suppress(OSError):  # some network file systems can't lock a folder
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
 
 
 class Folder:

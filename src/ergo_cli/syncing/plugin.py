@@ -11,11 +11,10 @@ from ergo_agent.sync_record import Places
 from ergo_runtime.errors import InputError
 from ergo_runtime.text import well_formed
 
-from ..packaging.build import write_files
 from ..packaging.closure import find_closure
 from ..packaging.extras import gather_licences
 from ..packaging.manifest import check_license, check_version
-from ..packaging.sources import File
+from ..packaging.sources import File, write_files
 from ..staging import staged
 from .selection import closure_selection
 from .targets import TARGETS

@@ -8,8 +8,8 @@ from pathlib import Path
 from ergo_agent import SUITE
 from ergo_agent.collection import open_root
 from ergo_agent.home import Home
-from ergo_agent.lock import read_lock, stored_at, user_lock
-from ergo_agent.pinned_root import PinnedRoot
+from ergo_agent.installed import required_roots
+from ergo_agent.lock import user_lock
 from ergo_agent.project import Project
 from ergo_runtime.errors import InputError
 from ergo_runtime.resources.profile import Profile
@@ -46,13 +46,14 @@ def select(project: Project, own: list[Root], root: Path | None, agent: str | No
         named = open_root(root)
         roots = [Root(named.real_path, named.layout, skip=project.synced)]
     else:
-        roots = [*own, *_installed(project.lock)]
+        user = Home(os.environ)  # without a package that is missing, its output would be removed
+        roots = [*own, *required_roots(user, project.lock)]
         known = (
             any(each.get(agent) for each in (*roots, Root(SUITE)))
             if agent
             else any(each.agent_files for each in roots)
         )
-        if not known and (users := _installed(user_lock(Home(os.environ)))):
+        if not known and (users := required_roots(user, user_lock(user))):
             roots += users
             warnings.append(
                 "These are your own packages. For others to get them, install with --project."
@@ -121,15 +122,3 @@ def _add_extras(selection: Selection, items: Iterable[Skill | Template], home: S
 
 def _agent_homes(homes: dict[Root, Sources]) -> dict[str, Sources]:
     return {p.path: home for root, home in homes.items() for p in root.agents.usable.values()}
-
-
-def _installed(lock: Path) -> list[Root]:
-    """A package that is missing stops the sync, which would otherwise remove its output."""
-    home = Home(os.environ)
-    roots: list[Root] = []
-    for name, pin in sorted(read_lock(lock).items()):
-        if not (folder := stored_at(home, pin)).is_dir():
-            cause = f"It pins {name}, which is not on this machine."
-            raise InputError(cause, "Run `ergo install`.", path=lock)
-        roots.append(PinnedRoot(folder, pin))
-    return roots

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ergo_agent.files import locked_folder
 from ergo_agent.project import find_project
 from ergo_runtime.errors import InputError
 
-from .folder import Folder, locked
+from .folder import Folder
 from .selection import project_roots, select
 from .target import Target
 from .writer import Remark, Writer
@@ -26,7 +27,7 @@ def sync(
 ) -> Outcome:
     """Into the working folder. With `check` it only works out what would change."""
     project = find_project(Path.cwd())
-    with locked(project.folder):
+    with locked_folder(project.folder, required=False):
         folder, own = Folder(project.folder), project_roots(project)
         selection = select(project, own, root, agent)
         if not (selection.members or selection.extras or selection.faults or project.synced):

@@ -4,16 +4,16 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from ergo_agent.abilities import READERS, WRITERS
 from ergo_agent.sync_record import Places
 from ergo_runtime.resources.grants import WHOLE
 from ergo_runtime.resources.profile import Profile
 
-_WRITERS = ("edit", "write")
 # As the gate applies them: what may not be read may not be searched, listed or changed either.
 _DENIAL_COVERS = {
-    "read": ("read", "grep", "find", "ls", "git_read", *_WRITERS),
-    "edit": _WRITERS,
-    "write": _WRITERS,
+    "read": (*READERS, *WRITERS),
+    "edit": WRITERS,
+    "write": WRITERS,
 }
 
 

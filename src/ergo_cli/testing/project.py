@@ -12,11 +12,9 @@ from typing import Any
 from ergo_agent import SUITE
 from ergo_agent.home import Home
 from ergo_agent.host import Host, instructions_text
-from ergo_agent.lock import read_lock, stored_at
-from ergo_agent.pinned_root import PinnedRoot
+from ergo_agent.installed import required_roots
 from ergo_agent.project import Declaration, Project, find_project
 from ergo_agent.settings import budget_of, extensions_of, options_of, policy_of, read_settings
-from ergo_runtime.errors import InputError
 from ergo_runtime.resources.header import read_text
 from ergo_runtime.resources.root import Root
 from ergo_runtime.testing import Bench
@@ -58,7 +56,7 @@ def open_bench(folder: Path, *, offline: bool = True) -> Bench:
     if project.root and _runs_on_the_core_alone(folder):
         roots, instructions = [Root(project.root)], []
     else:
-        roots = [*host.project_roots, *_packages(project), Root(SUITE)]
+        roots = [*host.project_roots, *required_roots(Home(os.environ), project.lock), Root(SUITE)]
         instructions = [path for path in project.instructions if path.parent == folder]
     return Bench(
         *roots,
@@ -78,16 +76,6 @@ def _runs_on_the_core_alone(folder: Path) -> bool:
     """As an app from `ergo new` does. A recording made here must replay under its own pytest."""
     path = folder / "pyproject.toml"
     return path.is_file() and _CORE_PLUGIN.search(read_text(path)) is not None
-
-
-def _packages(project: Project) -> list[Root]:
-    roots: list[Root] = []
-    for name, pin in sorted(read_lock(project.lock).items()):
-        if not (folder := stored_at(Home(os.environ), pin)).is_dir():
-            cause = f"It pins {name}, which is not on this machine."
-            raise InputError(cause, "Run `ergo install`.", path=project.lock)
-        roots.append(PinnedRoot(folder, pin, trusted=True))
-    return roots
 
 
 def extensions_in(*settings: Path) -> list[Any]:

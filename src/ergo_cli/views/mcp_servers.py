@@ -8,6 +8,7 @@ from ergo_agent.mcp_setup.secrets import target_of, variables_of, written_secret
 from ergo_agent.mcp_setup.servers import McpSetup, Server
 from ergo_agent.views.literal import literal
 from ergo_agent.views.wording import one_line
+from ergo_runtime.tools.listing import counted
 
 if TYPE_CHECKING:
     from ergo_runtime.integrations.mcp.listings import ServerStatus
@@ -56,7 +57,7 @@ def server_lines(rows: Sequence[Row]) -> list[str]:
 
 def _state(row: Row) -> str:
     count = row.get("tools")
-    tools = "" if count is None else f", {count} tool{'' if count == 1 else 's'}"
+    tools = "" if count is None else f", {counted(count, 'tool')}"
     return f"{row['state']}{tools}"
 
 
