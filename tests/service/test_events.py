@@ -1,3 +1,4 @@
+import asyncio
 import random
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, aclosing
@@ -180,7 +181,7 @@ def test_a_read_that_is_given_up_as_too_slow_leaves_no_gap(new_database, monkeyp
                 raise Unavailable("The database is too slow.")
 
             monkeypatch.setattr(store.database, "read", too_slow)
-            return [frame.seq for frame in await anext(bursts)]
+            return [frame.seq for frame in await asyncio.wait_for(anext(bursts), 30)]
 
     assert with_store(new_database(), replay) == [1, 2]
 

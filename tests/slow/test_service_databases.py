@@ -5,6 +5,7 @@ import pytest
 from ..conftest import Ergo
 from ..service.conftest import api  # noqa: F401
 from ..service.kit import Puppet, Server, prepare
+from ..service.test_events import *  # noqa: F403
 from ..service.test_runs import *  # noqa: F403
 from ..service.test_storage import *  # noqa: F403
 from ..service.test_webhooks import *  # noqa: F403
