@@ -17,6 +17,8 @@ from .status import EXIT_CODES, Limit, Status
 
 
 class Question(Struct, frozen=True, omit_defaults=True):
+    """What a tool asks a human."""
+
     prompt: str
     schema: dict[str, Any]
     """The JSON Schema that an answer must fit."""
@@ -65,6 +67,8 @@ class Proposal(Struct, rename="camel", frozen=True):
 
 
 class Decision(Struct, frozen=True):
+    """A human's answer to an `Approval`."""
+
     approved: bool
     reason: str = ""
     """Shown to the model with a denial."""
@@ -308,3 +312,4 @@ Event = (
     | Notice
     | Result
 )
+"""All that a run emits. The classes are in `ergo_runtime.events`."""

@@ -14,6 +14,8 @@ class FrozenRecord(Struct, rename="camel", omit_defaults=True, frozen=True):
 
 
 class Text(Record, tag="text"):
+    """A piece of text in a message."""
+
     text: str
     text_signature: str | None = None
     """The provider's seal. Like every seal, it goes back only to the message's `origin`."""
@@ -54,6 +56,8 @@ def kind_of(part: Image | File) -> InputKind:
 
 
 class ToolCall(Record, tag="toolCall"):
+    """A model's request to run a tool."""
+
     name: str
     arguments: dict[str, Any]
     id: str = ""
@@ -99,6 +103,8 @@ class UserMessage(_Message, tag="user"):
 
 
 class AssistantMessage(_Message, tag="assistant"):
+    """A model's reply: its text, reasoning and tool calls."""
+
     content: list[Text | Thinking | ToolCall]
     stop_reason: Literal["stop", "length", "refusal"] = "stop"
     """`refusal` covers filters and reasons we don't know. Tool calls are told by the content."""

@@ -15,6 +15,8 @@ _COUNTS = (
 
 
 class Options(FrozenRecord, frozen=True, kw_only=True):
+    """A runtime's limits and switches, which hold for each of its runs."""
+
     max_agent_turns: int = field(default=200, name="maxTurns")
     """Model replies for each agent, counted from the user's latest message."""
     max_depth: int = 4

@@ -26,6 +26,8 @@ else:
 
 
 class Run(Generic[Output]):
+    """A run under way. Await it for its `Result`, or iterate over it for its events."""
+
     def __init__(
         self,
         session_id: str,

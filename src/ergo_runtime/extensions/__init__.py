@@ -31,6 +31,8 @@ class Ask:
 
 @dataclass(frozen=True, slots=True)
 class Deny:
+    """A guard's refusal. It holds in every mode, and over allow rules."""
+
     __ergo_action__: ClassVar[str] = "deny"
     reason: str
 

@@ -81,6 +81,8 @@ class ProviderEntry(_Served, frozen=True):
 
 
 class ModelConfig(FrozenRecord, frozen=True):
+    """Further providers and models, and changes to the built-in ones."""
+
     providers: dict[str, ProviderEntry] = field(default_factory=dict)
     cache: Path | None = None
     """Where downloaded models are kept."""

@@ -49,6 +49,8 @@ class Source(FrozenRecord, frozen=True):
 
 
 class Profile(FrozenRecord, frozen=True, kw_only=True):
+    """An agent: read from its Markdown file, or made in code."""
+
     name: str
     description: str = ""
     role: Role = "meta"

@@ -34,6 +34,8 @@ class _Writer(Struct):
 
 
 class FileStore:
+    """A `Store` that keeps each session as a JSONL file in one folder."""
+
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.folder = Path(folder).absolute()
         self._writers: dict[Lease, _Writer] = {}

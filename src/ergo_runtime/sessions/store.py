@@ -35,6 +35,8 @@ class Posted(Record):
 
 
 class Store(Protocol):
+    """Where sessions' logs and inboxes are kept. A session has one writer, who holds its lease."""
+
     async def create(self, header: Header) -> Lease: ...
 
     async def acquire(self, session_id: str) -> Lease:

@@ -10,10 +10,13 @@ from ..messages import AssistantMessage, Text, Thinking, ToolCall
 from ..providers.model import Deltas, Request
 
 Turn = str | ToolCall | list[str | ToolCall] | AssistantMessage | Exception
+"""One scripted reply. An exception is raised in its place."""
 Step = Turn | Callable[[Request], Turn | Awaitable[Turn]]
+"""A reply, or a function that makes one from the request."""
 
 
 def call(name: str, /, **arguments: Any) -> ToolCall:
+    """A scripted reply that calls this tool."""
     return ToolCall(name, arguments)
 
 

@@ -54,6 +54,8 @@ class Answer:
 
 
 class Case:
+    """A prompt, the model's replies and what must come of them. `load_cases` makes these."""
+
     def __init__(self, node: Node, alone: bool) -> None:
         fields = self._fields = node.fields(*_KEYS)
         self.path, self.line = node.path, node.line

@@ -40,6 +40,8 @@ _OF_GRAPHS = ("memory", "send_message")
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
+    """How one run of a case went."""
+
     case: Case
     failures: list[Failure]
     result: Result | None

@@ -61,6 +61,7 @@ class Live:
         return router.model(router.choices(profile)[0], region)
 
     async def aclose(self) -> None:
+        """Close its connections."""
         await self.catalog.aclose()
 
 
