@@ -31,13 +31,13 @@ def test_it_holds_no_key_or_path_and_replays_from_elsewhere(shop, tmp_path, monk
     @tool(tier="read_only")
     def where() -> str:
         """Say where."""
-        keys = os.getenv("OPENAI_API_KEY"), os.getenv("SHOP_TOKEN")
+        keys = os.getenv("OPENAI_API_KEY"), os.getenv("SHOP_PASS")
         return f"{Path.cwd()} {Path.home()} {shop.folder}/x {keys[0]} {keys[1]}"
 
     def read_by_full_path(request):
         return call("read", path=request.messages[-1].text.split()[0] + "/a.txt")
 
-    secrets = {"OPENAI_API_KEY": "sk-0123456789", "SHOP_TOKEN": "tok-abcdefgh"}
+    secrets = {"OPENAI_API_KEY": "sk-0123456789", "SHOP_PASS": "tok-abcdefgh"}
     for name, value in {**secrets, "HOME": str(tmp_path / "ann")}.items():
         monkeypatch.setenv(name, value)
     shop.tools = [where]

@@ -9,7 +9,7 @@ from ...errors import InputError
 from ...resources.code_root import CodeRoot
 from ...resources.profile import Profile, name_key
 from ...sessions.entries import RunSpec
-from ...tools.environment import VARIABLE
+from ...tools.environment import KEY_NAME, VARIABLE
 
 OUTSIDE_THE_GATE = (
     "Its own process is outside Ergo's gate and sandbox: it can read, change and send whatever "
@@ -22,7 +22,6 @@ KINDS = (
 
 # With no `_`, a rule such as `permit_a_*` can't cover another agent.
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9-]{0,39}")
-_SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASS|CREDENTIAL", re.IGNORECASE)
 _SHORTEST_SECRET = 8
 
 
@@ -65,7 +64,7 @@ class ExternalAgent:
 
         own = {name: VARIABLE.sub(fill, value) for name, value in self.env.items()}
         pairs = [*named, *own.items()]
-        return own, [v for n, v in pairs if _SECRET_NAME.search(n) and len(v) >= _SHORTEST_SECRET]
+        return own, [v for n, v in pairs if KEY_NAME.search(n) and len(v) >= _SHORTEST_SECRET]
 
 
 class ExternalRoot(CodeRoot):

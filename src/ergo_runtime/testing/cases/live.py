@@ -1,7 +1,6 @@
 """A real model in a case."""
 
 import os
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -18,13 +17,12 @@ from ...providers.endpoint import SHORTEST_SECRET
 from ...providers.model import Deltas, Model, Request
 from ...resources.profile import Profile
 from ...sessions.entries import RunSpec
+from ...tools.environment import KEY_NAME
 from . import Case
 from .players import Player
 from .recording import Turn, View, said
 from .scratch import Scratch
 from .trace import Trace
-
-_SECRET_NAME = re.compile(r"(?:KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIAL)S?(?:_|$)", re.I)
 
 
 @dataclass
@@ -43,7 +41,7 @@ class Live:
         self.catalog = Extensions(self.extensions).catalog(plain)
         self.name = self.catalog.pinned(self.model) if isinstance(self.model, str) else "host/model"
         # The project's tools have keys too, which a catalog doesn't know.
-        values = (text.strip() for name, text in self.env.items() if _SECRET_NAME.search(name))
+        values = (text.strip() for name, text in self.env.items() if KEY_NAME.search(name))
         secrets = self.catalog.secrets
         found = {*secrets, *(value for value in values if len(value) >= SHORTEST_SECRET)}
         secrets[:] = sorted(found, key=len, reverse=True)
