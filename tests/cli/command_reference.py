@@ -16,7 +16,8 @@ INTRODUCTION = """\
 <!-- Written by `python -m tests.cli.command_reference`. Change a command's help, not this page. -->
 
 `ergo COMMAND --help` prints the same, and `ergo --version` the version. Results go to stdout, and
-everything else to stderr. [`ergo completion`](#ergo-completion) sets up Tab in bash, zsh and fish."""
+everything else to stderr, where a terminal also gets a spinner during long work.
+[`ergo completion`](#ergo-completion) sets up Tab in bash, zsh and fish."""
 EXAMPLE = re.compile(r"^Example: `(.+)`$", re.MULTILINE)
 
 

@@ -12,6 +12,8 @@ from ..output import say
 from . import values
 
 _SHELLS = ("bash", "zsh", "fish")
+# By default zsh also matches after each dash, so for the ids a-3 and b-3 it would insert "-3".
+_PREFIXES_ONLY = "sed '1s/^_arguments/& -M m:-=-/'"
 
 
 def completion_command(
@@ -32,4 +34,5 @@ def completion_command(
     """
     if shell not in _SHELLS:
         raise InputError(f"There is no completion for '{shell}'.", "Name bash, zsh or fish.")
-    say(get_completion_script(prog_name="ergo", complete_var=COMPLETE_VARIABLE, shell=shell))
+    script = get_completion_script(prog_name="ergo", complete_var=COMPLETE_VARIABLE, shell=shell)
+    say(script.replace("=complete_zsh ergo)", f"=complete_zsh ergo | {_PREFIXES_ONLY})"))
