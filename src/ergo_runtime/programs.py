@@ -105,7 +105,7 @@ async def run_opening(agent: Agent, opening: entries.Opening) -> Outcome:
             await _approve(agent, journal.session.applying)
         await settle_calls(agent)
     result = next(m for m in reversed(thread.messages) if isinstance(m, ToolResult))
-    outcome = _outcome(agent, result)
+    outcome = await _outcome(agent, result)
     if outcome.status == "completed" and _replies(thread) == 1:
         said = AssistantMessage([Text(outcome.text or "Done.")], model=PROGRAM)
         await journal.record(thread, entries.MessageAdded(said))
@@ -131,13 +131,13 @@ async def _approve(agent: Agent, offer: Offer) -> None:
     await agent.tree.journal.record(agent.thread, approval)
 
 
-def _outcome(agent: Agent, result: ToolResult) -> Outcome:
+async def _outcome(agent: Agent, result: ToolResult) -> Outcome:
     details = result.details or {}
     if result.is_error:
         return Outcome("failed", details.get("text", ""), result.text, code=details.get("code"))
     text = details.get("text", result.text)
     try:
-        return Outcome("completed", agent.shape.read(text) if agent.shape else text)
+        return Outcome("completed", await agent.shape.take(text) if agent.shape else text)
     except Misfit as fault:
         cause = f"The result doesn't fit its schema: {fault}."
         return Outcome("failed", text, cause, code="invalid-output")

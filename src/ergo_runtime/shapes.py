@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from .concurrency import in_thread
 from .errors import InputError
 from .json_types import Schema, custom_value, decodable, rewritten, schema_of
 from .text import excerpt, well_formed
@@ -31,12 +32,16 @@ class Shape:
 
     def value(self, text: str) -> Any:
         """From the JSON that `read` gave."""
-        from .schema_check import misfit
+        from .schema_limits import misfit
 
         value = msgspec.json.decode(text)
         if fault := misfit(value, self.schema):
             raise Misfit(fault)
         return value
+
+    async def take(self, answer: str) -> str:
+        """`read`, for the event loop."""
+        return await in_thread(lambda: self.read(answer))
 
     def read(self, answer: str) -> str:
         """The answer as bare JSON that fits, and that is safe to print. Raises `Misfit`."""
@@ -71,6 +76,9 @@ class _Typed(Shape):
             raise InputError(cause, fix) from None
         self.for_model = closed(self.for_model)  # so that a strict mode can take it
 
+    async def take(self, answer: str) -> str:
+        return self.read(answer)  # a type's validators are the host's code, and stay on its loop
+
     def value(self, text: str) -> Any:
         try:
             return self._decode(text)
@@ -101,9 +109,9 @@ def shape_of(output: Any) -> Shape | None:
     if output is None or output is str:
         return None
     if isinstance(output, dict):
-        from .schema_check import check_schema
+        from .schema_limits import checked
 
-        return Shape(check_schema(output))
+        return Shape(checked(output))
     try:
         return _typed(output)
     except TypeError:  # it can't be hashed

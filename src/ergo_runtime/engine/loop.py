@@ -124,7 +124,7 @@ async def _shaped(agent: Agent, outcome: Outcome) -> Outcome | None:
     if agent.shape is None or outcome.status != "completed":
         return outcome
     try:
-        return Outcome("completed", agent.shape.read(outcome.text))
+        return Outcome("completed", await agent.shape.take(outcome.text))
     except Misfit as fault:
         cause = f"The answer doesn't fit its schema: {str(fault).rstrip('.')}."
     if agent.thread.repairs >= agent.tree.spec.options.repairs:
