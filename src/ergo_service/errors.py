@@ -24,8 +24,10 @@ class NotFound(Refusal):
 
     status = 404
 
-    def __init__(self, kind: str, key: str) -> None:
-        super().__init__(f"There is no {kind} '{key}'.", "Check the id.", code="not-found")
+    def __init__(
+        self, kind: str, key: str, fix: str = "Check the id.", *, code: str = "not-found"
+    ) -> None:
+        super().__init__(f"There is no {kind} '{key}'.", fix, code=code)
 
 
 class TooSlow(Refusal):

@@ -14,7 +14,7 @@ from ergo_runtime.errors import InputError
 from ergo_runtime.messages import Part
 from ergo_runtime.permissions.policy import Mode, Policy, stricter
 from ergo_runtime.providers.table import provider_of
-from ergo_runtime.resources.profile import Profile, is_name, name_key
+from ergo_runtime.resources.profile import Profile, is_name
 from ergo_runtime.sessions.store import Store
 
 from .callers import Caller
@@ -49,12 +49,6 @@ class Hosting:
     def default_agent(self) -> str:
         return self._config.agent or self.host.entry_agent()
 
-    def agent_names(self) -> list[str]:
-        """It reads every root, so it may take a while."""
-        found = [p for root in reversed(self.host.roots) if root.trusted for p in root.profiles]
-        names = {name_key(profile.name): profile.name for profile in (*found, PLAIN_MODEL)}
-        return sorted(names.values())
-
     def entry(self, job: Job) -> Entry:
         if job.kind != "graph":
             return PLAIN_MODEL if job.kind == "model" else job.target
@@ -87,13 +81,17 @@ class Hosting:
                 raise Forbidden(cause, code="beyond-ceiling")
         return asked.over(self.budget)
 
-    def may_choose(self, caller: Caller, model: str) -> bool:
+    def may_choose(self, caller: Caller, model: str, is_local: bool) -> bool:
+        """A `local/` model starts a program, which an admin may ask for only on this machine."""
         named = any(fnmatchcase(model, pattern) for pattern in self._config.allow_models)
-        return named or model in self.own_models or caller.is_admin
+        is_free = caller.is_admin and (is_local or provider_of(model) != "local")
+        return named or model in self.own_models or is_free
 
-    def model_within(self, caller: Caller, asked: str | None) -> tuple[str | None, str | None]:
+    def model_within(
+        self, caller: Caller, asked: str | None, is_local: bool
+    ) -> tuple[str | None, str | None]:
         """The model, and its address."""
-        if asked and not self.may_choose(caller, asked):
+        if asked and not self.may_choose(caller, asked, is_local):
             offered = ", ".join([*self.own_models, *self._config.allow_models]) or "none"
             cause = f"This server doesn't offer the model '{asked}'."
             raise Forbidden(cause, f"It offers: {offered}.", code="beyond-ceiling")

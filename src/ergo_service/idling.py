@@ -29,19 +29,19 @@ async def idle(
 ) -> AsyncIterator[Lease]:
     """The core gets this lease when it asks for one. A run that comes meanwhile waits its turn."""
 
-    def take(db: Connection) -> Lease:
+    def take(db: Connection) -> tuple[Lease, str]:
         if not (rows := leases.lock(db, [session_id])):
             raise NotFound("session", session_id)
         refuse_if_active(db, session_id, may_be_paused=may_be_paused)
         (lease,) = leases.take_locked(db, rows, [session_id])
         if not isinstance(lease, Lease):
             raise lease
-        return lease
+        return lease, rows[session_id].owner
 
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while True:
         try:
-            asked_at, lease = time.time(), await service.database.write(take)
+            asked_at, (lease, owner) = time.time(), await service.database.write(take)
             break
         except SessionBusy:  # a run that has just ended has yet to give its lease back
             if time.monotonic() > deadline:
@@ -53,4 +53,4 @@ async def idle(
         yield lease
     finally:
         if await service.store.holds.give_back(lease) is not None:
-            await service.queue.wake(session_id)
+            await service.queue.wake(session_id, owner)

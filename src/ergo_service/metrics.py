@@ -1,5 +1,7 @@
 """What this process counts for Prometheus. No label's value comes from a request."""
 
+from collections.abc import Sequence
+
 from prometheus_client import (
     CollectorRegistry,
     Counter,
@@ -9,7 +11,9 @@ from prometheus_client import (
     disable_created_metrics,
 )
 
-from ergo_runtime.events import Event, Replied
+from ergo_runtime.messages import AssistantMessage, Usage
+from ergo_runtime.sessions.entries import EntryBase, MessageAdded, Spent
+from ergo_runtime.sessions.session import PROGRAM
 
 disable_created_metrics()  # type: ignore[no-untyped-call]
 REGISTRY = CollectorRegistry()
@@ -47,14 +51,21 @@ _cost = Counter("ergo_cost_dollars", "What those replies cost, where known.", re
 _unpriced = Counter("ergo_unpriced_replies", "Replies of unknown cost.", registry=REGISTRY)
 
 
-def count_spending(event: Event) -> None:
-    if type(event) is not Replied:
-        return
-    reply = event.message
+def count_spending(entries: Sequence[EntryBase]) -> None:
+    """From the log, which also has summaries and the requests that were broken off."""
+    for entry in entries:
+        match entry:
+            case MessageAdded(message=AssistantMessage() as reply) if reply.model != PROGRAM:
+                _count(reply.usage, reply.cost)
+            case Spent():
+                _count(entry.usage, entry.cost)
+
+
+def _count(usage: Usage | None, cost: float | None) -> None:
     for kind, counter in _TOKENS.items():
-        if (count := getattr(reply.usage, kind, 0)) > 0:
+        if (count := getattr(usage, kind, 0)) > 0:
             counter.inc(count)
-    if reply.cost is None:
+    if cost is None:
         _unpriced.inc()
-    elif reply.cost > 0:
-        _cost.inc(reply.cost)
+    elif cost > 0:
+        _cost.inc(cost)

@@ -19,7 +19,7 @@ UNDER_WAY = (*WORKING, "throttled")
 """Any other run is at rest: it has ended, or waits for a human."""
 ACTIVE = (*WORKING, "paused", "throttled")
 """The session's later runs wait for a run in one of these states."""
-Kind = Literal["agent", "graph", "model", "proposal"]
+Kind = Literal["agent", "graph", "model", "proposal", "compaction"]
 
 
 class Job(FrozenRecord, frozen=True, kw_only=True):
@@ -27,7 +27,7 @@ class Job(FrozenRecord, frozen=True, kw_only=True):
 
     kind: Kind = "agent"
     target: str
-    """The agent's or graph's name, or the proposal's id."""
+    """The agent's or graph's name, or the proposal's id. A compaction has none."""
     prompt: str
     literal: bool = False
     attachments: tuple[str, ...] = ()

@@ -11,9 +11,9 @@ from ergo_runtime.checkpoints import Checkpoints
 from ergo_runtime.errors import ErgoError
 
 from .config import Config
+from .deleting import delete_session
 from .records import ACTIVE
-from .storage import leases, logs
-from .storage.database import Database, touch
+from .storage.database import Database
 from .storage.engines import Clock
 from .storage.tables import attached, attachments, runs, sessions
 from .work.workspaces import checkpoints_folder
@@ -47,7 +47,9 @@ async def _sweep(database: Database, checkpoints: Checkpoints, cutoff: float) ->
 
 
 def _idle(cutoff: float) -> ColumnElement[bool]:
-    alive = or_(runs.c.status.in_(ACTIVE), runs.c.updated >= cutoff)
+    # A run that the service stopped, and not a limit, was never brought to rest: it awaits a human.
+    stranded = (sessions.c.status == "stopped") & (runs.c.status == "stopped") & (runs.c.claims > 0)
+    alive = or_(runs.c.status.in_(ACTIVE), stranded, runs.c.updated >= cutoff)
     return (
         (sessions.c.updated < cutoff)
         & or_(sessions.c.lease_until.is_(None), sessions.c.lease_until < Clock())
@@ -59,24 +61,13 @@ async def _delete_sessions(database: Database, checkpoints: Checkpoints, cutoff:
     query, count = select(sessions.c.id).where(_idle(cutoff)).limit(_BATCH), 0
     while keys := await database.read(lambda db: db.scalars(query).all()):
         for key in keys:
-            if not await database.write(partial(_delete_session, key=key, cutoff=cutoff)):
-                continue
-            count += 1
-            try:
-                await asyncio.to_thread(checkpoints.forget, key)
-            except (ErgoError, OSError) as error:
-                log.warning("Checkpoints were left: %s", error, extra={"session_id": key})
+            still_idle = partial(_is_idle, key=key, cutoff=cutoff)
+            count += await delete_session(database, checkpoints, key, still_idle)
     return count
 
 
-def _delete_session(db: Connection, key: str, cutoff: float) -> bool:
-    """It looks again under the lock: a run may have come since, or another instance been first."""
-    leases.lock(db, [key])
-    if not db.scalar(select(sessions.c.id).where(sessions.c.id == key, _idle(cutoff))):
-        return False
-    logs.remove(db, key)
-    touch(db, key)
-    return True
+def _is_idle(db: Connection, key: str, cutoff: float) -> bool:
+    return bool(db.scalar(select(sessions.c.id).where(sessions.c.id == key, _idle(cutoff))))
 
 
 async def _delete_attachments(database: Database, cutoff: float) -> int:

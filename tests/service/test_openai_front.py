@@ -22,7 +22,6 @@ def asking(prompt, **more):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"model": "nobody"}, "nobody"),
         ({"tools": [{"type": "function"}]}, "own tools"),
         ({"messages": [{"role": "assistant", "content": "Hi."}]}, "last message"),
         ({"messages": [{"role": "user", "content": [{"type": "text"}]}]}, "has no `text`"),
@@ -31,6 +30,22 @@ def asking(prompt, **more):
 )
 def test_what_an_agent_cannot_do_is_refused(api, change, cause):
     assert cause in api.post(PATH, asking("Hi.") | change, code=400)["error"]["message"]
+
+
+def test_the_models_are_the_agents_that_the_caller_can_start(api):
+    listed = [one["name"] for one in api.get("/v1/agents")["items"] if one["kind"] != "graph"]
+    assert [model["id"] for model in api.get("/v1/models")["data"]] == listed
+    unknown = api.post(PATH, asking("Hi.", model="nobody"), code=404)
+    assert unknown["error"]["code"] == "model_not_found"
+    assert api.get("/v1/models/nobody", code=404) == unknown
+
+
+def test_search_finds_the_messages_that_a_request_brought(api):
+    past = [{"role": "user", "content": "Of MEDLARS?"}, {"role": "assistant", "content": "Sorbs."}]
+    body = asking("Go on.")
+    session = api.post(PATH, body | {"messages": past + body["messages"]})["ergo"]["sessionId"]
+    for word in ("medlars", "sorbs"):
+        assert [one["id"] for one in api.get(f"/v1/sessions?q={word}")["items"]] == [session]
 
 
 def test_no_address_is_fetched(api, puppet):

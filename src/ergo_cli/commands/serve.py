@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ergo_service.config import Config
 
 DEFAULT_PORT = 8642
+_SHORTEST_TOKEN = 16
 _EXTRA = ("alembic", "fastapi", "httptools", "prometheus_client", "sqlalchemy", "uvicorn")
 
 
@@ -162,6 +163,9 @@ def _config(flags: ServiceOptions) -> "Config":
 
     taken = {name: secrets.take(name) for name in list(os.environ) if SECRET_VARIABLE.match(name)}
     secrets.check_token(token := taken.get("ERGO_TOKEN", ""))
+    if token and (len(token) < _SHORTEST_TOKEN or len(set(token)) < _SHORTEST_TOKEN // 2):
+        fix = f"Use {_SHORTEST_TOKEN} or more random characters, as from `openssl rand -hex 24`."
+        raise InputError("ERGO_TOKEN could be guessed.", fix)
     names = {field.name for field in fields(Config)}
     given: dict[str, Any] = {name: value for name, value in vars(flags).items() if name in names}
     given |= {

@@ -3,7 +3,9 @@
 from typing import TYPE_CHECKING
 
 from .. import events
+from ..budget import Budget, Meter
 from ..engine.agent import Agent
+from ..engine.tree import Paused
 from ..errors import InputError
 from ..messages import AssistantMessage, Message, Text, UserMessage
 from ..sessions import entries
@@ -19,9 +21,17 @@ _ASSUMED_WINDOW = 128_000
 
 
 async def compact(
-    runtime: "Runtime", session_id: str, instructions: str = "", *, model: str | None = None
+    runtime: "Runtime",
+    session_id: str,
+    instructions: str = "",
+    *,
+    model: str | None = None,
+    budget: Budget | None = None,
 ) -> events.Compacted:
-    """Summarise an idle session now. If that fails, with `ProviderError`, nothing changes."""
+    """Summarise an idle session now. If that fails, with `ProviderError`, nothing changes.
+
+    `budget` limits the summary's tokens and cost. Past it, the error's code is `budget`.
+    """
     told: list[events.Event] = []
     async with runtime.revisit(session_id, told.append, model=model) as agent:
         thread = agent.thread
@@ -35,7 +45,14 @@ async def compact(
             )
         layout = Layout.of(agent, _window(agent), agent.gauge.tokens())
         cut = layout.recent(len(layout.sizes), min(layout.room, sum(layout.sizes)) / 5)
-        await rewrite(agent, await layout.replace_before(cut, instructions))
+        tree = agent.tree
+        tree.budget, tree.journal.session.meter = budget or Budget(), Meter()
+        try:
+            summary = await layout.replace_before(cut, instructions)
+        except Paused:
+            cause = f"The summary was not finished. {tree.halt and tree.halt.error}"
+            raise InputError(cause, "Raise the budget.", code="budget") from None
+        await rewrite(agent, summary)
     return next(event for event in told if isinstance(event, events.Compacted))
 
 

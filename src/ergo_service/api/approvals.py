@@ -11,6 +11,7 @@ from ergo_runtime.events import Decision
 from ..errors import Conflict
 from ..storage import approvals
 from ..storage.approvals import ApprovalInfo
+from ..storage.paging import numbered
 from ..storage.tables import approvals as table
 from .bodies import ID, Body
 from .context import Approving, Call, Cursor, Everyone, PageSize, Reading
@@ -53,10 +54,9 @@ async def list_approvals(
         "state": None if status == "all" else status,
     }
     query = select(table).filter_by(**{k: v for k, v in wanted.items() if v is not None})
-    query = query.where(table.c.number > (cursor or 0)).order_by(table.c.number).limit(limit + 1)
-    rows = await call.service.database.read(lambda db: db.execute(query).all())
-    more = str(rows[limit - 1].number) if len(rows) > limit else None
-    return Json(Page([approvals.info_of(row._mapping) for row in rows[:limit]], more))
+    query = query.where(table.c.number > (cursor or 0)).order_by(table.c.number)
+    rows, more = await call.service.database.read(lambda db: numbered(db, query, limit))
+    return Json(Page([approvals.info_of(row._mapping) for row in rows], more))
 
 
 @router.get("/{approval_id}", **returns(ApprovalInfo))
@@ -95,5 +95,5 @@ async def _decide(call: Call, key: str, decision: Decision, *, is_answer: bool =
         )
     approvals.check(approval, decision)
     approval = await database.write(lambda db: approvals.decide(db, key, caller, decision))
-    await call.service.queue.wake(approval.session_id)
+    await call.service.queue.wake(approval.session_id, approval.caller)
     return Json(approval)

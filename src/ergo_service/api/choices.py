@@ -65,7 +65,10 @@ async def get_choices(call: Reading) -> Json:
     allowed, mode = service.config.allow_models, hosting.policy.mode
     if call.caller.is_admin:
         providers = hosting.host.models.providers.items()
-        allowed += tuple(f"{name}/{key}" for name, entry in providers for key in entry.model_ids)
+        known = (f"{name}/{key}" for name, entry in providers for key in entry.model_ids)
+        allowed += tuple(
+            name for name in known if hosting.may_choose(call.caller, name, call.local)
+        )
     patterns = [name for name in allowed if set(name) & set("*?[")]
     return Json(
         Choices(

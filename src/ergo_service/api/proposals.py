@@ -8,6 +8,7 @@ from fastapi import APIRouter, Query
 from ..idling import idle
 from ..records import Job, RunInfo
 from ..storage import proposals, runs
+from ..storage.paging import numbered
 from ..storage.proposals import ProposalInfo
 from ..storage.submitting import Submission
 from ..storage.tables import proposals as table
@@ -33,10 +34,9 @@ async def list_proposals(
     owner = call.owner(everyone or (bool(session_id) and call.caller.is_admin))
     wanted = {"owner": owner, "session_id": session_id}
     query = proposals.WITH_APPLIER.where(*(table.c[k] == v for k, v in wanted.items() if v))
-    query = query.where(table.c.number > (cursor or 0)).order_by(table.c.number).limit(limit + 1)
-    rows = await call.service.database.read(lambda db: db.execute(query).all())
-    more = str(rows[limit - 1].number) if len(rows) > limit else None
-    return Json(Page(list(map(proposals.info_of, rows[:limit])), more))
+    query = query.where(table.c.number > (cursor or 0)).order_by(table.c.number)
+    rows, more = await call.service.database.read(lambda db: numbered(db, query, limit))
+    return Json(Page(list(map(proposals.info_of, rows)), more))
 
 
 @router.get("/{proposal_id}", **returns(ProposalInfo))
@@ -63,7 +63,7 @@ async def apply_proposal(call: Approving, proposal_id: ApprovalId, wait: Wait = 
     run = await service.database.write(
         lambda db: proposals.queue(db, proposal_id, caller, submission)
     )
-    await service.queue.wake(session.id)
+    await service.queue.wake(session.id, session.caller)
     run = await service.watcher.at_rest(run, caller, wait) if wait else run
     return Json(run, 202, {"Location": f"/v1/runs/{run.id}"})
 

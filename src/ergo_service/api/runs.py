@@ -9,7 +9,8 @@ from ergo_runtime.budget import Budget
 
 from .. import intake
 from ..records import RunInfo, RunStatus, Shown
-from ..storage import runs, steering
+from ..storage import resending, runs, steering
+from ..storage.paging import numbered
 from ..storage.tables import runs as table
 from .bodies import ID, Message, ModeChange, NewRun, Resumption
 from .context import Call, Cursor, Everyone, PageSize, PathId, Reading, Running
@@ -22,7 +23,7 @@ Wait = Annotated[
     Query(ge=0, le=600, description="Seconds to wait for the run to end, or to need a human."),
 ]
 IdempotencyKey = Annotated[
-    str, Header(max_length=255, description="The same key and body give the same run.")
+    str, Header(max_length=255, description="The same key and body count once.")
 ]
 
 
@@ -38,7 +39,9 @@ async def create_run(
     call: Running, body: NewRun, idempotency_key: IdempotencyKey = "", wait: Wait = 0
 ) -> Json:
     """Queue a run. It is stored before this answers: 201, or 200 if its key was used before."""
-    run, is_new = await intake.submit(call.service, call.caller, body, idempotency_key)
+    run, is_new = await intake.submit(
+        call.service, call.caller, body, idempotency_key, is_local=bool(body.model) and call.local
+    )
     if wait:
         run = await call.service.watcher.at_rest(run, call.caller, wait)
     return Json(run, 201 if is_new else 200, {"Location": f"/v1/runs/{run.id}"})
@@ -59,10 +62,9 @@ async def list_runs(
     query = select(*runs.SHOWN).filter_by(**{k: v for k, v in wanted.items() if v is not None})
     if cursor is not None:
         query = query.where(table.c.number < cursor)
-    query = query.order_by(table.c.number.desc()).limit(limit + 1)
-    rows = await call.service.database.read(lambda db: db.execute(query).all())
-    more = str(rows[limit - 1].number) if len(rows) > limit else None
-    return Json(Page([runs.info_of(row._mapping) for row in rows[:limit]], more))
+    query = query.where(runs.LISTED).order_by(table.c.number.desc())
+    rows, more = await call.service.database.read(lambda db: numbered(db, query, limit))
+    return Json(Page([runs.info_of(row._mapping) for row in rows], more))
 
 
 @router.get("/{run_id}", **returns(RunInfo))
@@ -101,27 +103,36 @@ async def change_mode(call: Running, run_id: PathId, body: ModeChange) -> Json:
 
 
 @router.post("/{run_id}/steer", **returns(Queued, 202))
-async def steer_run(call: Running, run_id: PathId, body: Message) -> Json:
+async def steer_run(
+    call: Running, run_id: PathId, body: Message, idempotency_key: IdempotencyKey = ""
+) -> Json:
     """Send a message that the entry agent reads before its next request to the model."""
-    return await _send(call, run_id, body.text, follow_up=False)
+    return await _send(call, run_id, body.text, idempotency_key, follow_up=False)
 
 
 @router.post("/{run_id}/follow-up", **returns(Queued, 202))
-async def follow_up_run(call: Running, run_id: PathId, body: Message) -> Json:
+async def follow_up_run(
+    call: Running, run_id: PathId, body: Message, idempotency_key: IdempotencyKey = ""
+) -> Json:
     """Send a message that the entry agent reads once it has answered."""
-    return await _send(call, run_id, body.text, follow_up=True)
+    return await _send(call, run_id, body.text, idempotency_key, follow_up=True)
 
 
 async def _passed_on(call: Call, run: RunInfo, wait: float) -> Json:
     call.service.worker.notice_orders()
-    await call.service.queue.wake(run.session_id)
+    await call.service.queue.wake(run.session_id, run.caller)
     return Json(await call.service.watcher.at_rest(run, call.caller, wait) if wait else run)
 
 
-async def _send(call: Call, run_id: str, text: str, *, follow_up: bool) -> Json:
+async def _send(call: Call, run_id: str, text: str, given: str, *, follow_up: bool) -> Json:
     service, caller = call.service, call.caller
+    key = given and resending.message_id(run_id, given, text, follow_up)
+    if key and await service.database.read(
+        lambda db: resending.has_arrived(db, run_id, caller, key)
+    ):
+        return Json(Queued(key), 202)
     run = await service.database.read(lambda db: steering.listening(db, run_id, caller))
-    key = await service.hosting.runtime.send(run.session_id, text, follow_up=follow_up)
+    key = await service.hosting.runtime.send(run.session_id, text, follow_up=follow_up, id=key)
     if await service.database.write(lambda db: steering.after_posting(db, run_id, caller), True):
-        await service.queue.wake(run.session_id)
+        await service.queue.wake(run.session_id, run.owner)
     return Json(Queued(key), 202)

@@ -4,19 +4,22 @@ from typing import Literal
 
 from fastapi import APIRouter
 from pydantic import Field
+from sqlalchemy import Connection
 
 from ergo_runtime.checkpoints.restoring import Reason
-from ergo_runtime.errors import ProviderError
+from ergo_runtime.errors import InputError
 from ergo_runtime.messages import text_of
 from ergo_runtime.sessions import manage
 
 from ..errors import Forbidden, ModelFailed, NotFound
-from ..idling import idle
-from ..records import Shown
-from ..storage import logs
+from ..idling import idle, refuse_if_active
+from ..records import ACTIVE, Job, RunInfo, Shown
+from ..storage import leases, logs, runs, submitting
+from ..storage.submitting import Submission
 from .bodies import Body
 from .context import PathId, Reading, Running
 from .replies import Json, Page, returns
+from .runs import Wait
 from .sessions import Seq, SessionInfo, session_of
 
 router = APIRouter(prefix="/v1/sessions/{session_id}", tags=["sessions"])
@@ -80,22 +83,39 @@ async def branch_session(call: Running, session_id: PathId, body: Branching) -> 
     return Json(await session_of(call, session_id))
 
 
-@router.post("/compact", **returns(Compaction))
-async def compact_session(
-    call: Running, session_id: PathId, body: Compacting | None = None
-) -> Json:
-    """Have the session's model summarise its older messages. The log keeps them."""
-    from ergo_runtime.compaction import compact
+_compaction = returns(Compaction)
+_compaction["responses"] |= returns(RunInfo, 202)["responses"]
 
-    await session_of(call, session_id)
-    async with idle(call.service, session_id):
-        try:
-            done = await compact(
-                call.service.hosting.runtime, session_id, body.instructions if body else ""
-            )
-        except ProviderError as error:
-            raise ModelFailed(str(error), "Nothing has changed.", code="model-failed") from None
-    return Json(Compaction(done.summary, done.tokens_before))
+
+@router.post("/compact", **_compaction)
+async def compact_session(
+    call: Running, session_id: PathId, body: Compacting | None = None, wait: Wait = 600
+) -> Json:
+    """Have a worker summarise the older messages, within the server's budget. The log keeps them.
+
+    If it isn't done when `wait` is over, the reply is 202, with a run to ask for or to cancel.
+    """
+    service, session = call.service, await session_of(call, session_id)
+    prompt, hosting = body.instructions if body else "", service.hosting
+    job = Job(
+        kind="compaction", target="", prompt=prompt, policy=hosting.policy, budget=hosting.budget
+    )
+    row = runs.new_row(session_id, session.caller, job, "", b"{}") | {"title": ""}
+
+    def queue(db: Connection) -> RunInfo:
+        leases.lock(db, [session_id])
+        refuse_if_active(db, session_id)
+        return submitting.submit_one(db, Submission(row, None, "", service.config.max_queue))
+
+    run = await service.database.write(queue)
+    await service.queue.wake(session_id, session.caller)
+    run = await service.watcher.at_rest(run, call.caller, wait)
+    if run.status in ACTIVE:
+        return Json(run, 202, {"Location": f"/v1/runs/{run.id}"})
+    if run.status != "completed":
+        refusal = ModelFailed if run.error_code == "model-failed" else InputError
+        raise refusal(run.error or "", "Nothing has changed.", code=run.error_code or "")
+    return Json(Compaction(run.text, run.output["tokensBefore"]))
 
 
 @router.post("/undo", **returns(Undone))

@@ -7,20 +7,15 @@ from fastapi import APIRouter, Query, Response
 from pydantic import Field
 from sqlalchemy import Connection, select
 
+from ergo_runtime.checkpoints import Checkpoints
 from ergo_runtime.concurrency import in_thread
-from ergo_runtime.messages import ToolResult
 from ergo_runtime.sessions import manage
-from ergo_runtime.sessions.entries import MessageAdded
-from ergo_runtime.sessions.jsonl import parse_entry
-from ergo_runtime.sessions.store import Log
-from ergo_runtime.tools.shell_output import forget_saved
 
-from .. import exports
+from .. import deleting, exports
 from ..idling import idle, refuse_if_active
 from ..intake import new_header, visible_session
 from ..records import RunStatus, Shown, moment
-from ..storage import leases, logs, outbox, searching
-from ..storage.database import touch
+from ..storage import leases, logs, searching
 from ..storage.paging import Place, page
 from ..storage.tables import sessions as table
 from .bodies import Body, WorkspaceName
@@ -98,7 +93,7 @@ async def create_session(call: Running, body: NewSession | None = None) -> Json:
     header = new_header(call.service, owner, workspace)
 
     def create(db: Connection) -> None:
-        logs.create(db, Log(header), owner, workspace)
+        logs.create(db, header, owner, workspace)
         db.execute(leases.UPDATE_SESSION, {"key": header.id, "name": name})
 
     await call.service.database.write(create)
@@ -154,27 +149,14 @@ async def delete_session(call: Running, session_id: PathId) -> None:
     """
     await session_of(call, session_id)
     async with idle(call.service, session_id) as lease:
-        # First, so that a failure leaves a session to delete again.
-        _, bodies = await call.service.database.read(lambda db: logs.stored(db, session_id))
-        await in_thread(lambda: _forget_files(call, session_id, bodies))
 
-        def remove(db: Connection) -> None:
+        def may_go(db: Connection) -> bool:
             leases.give_back(db, [lease])
             refuse_if_active(db, session_id)
-            logs.remove(db, session_id)
-            outbox.drop_dead(db, session_id)
-            touch(db, session_id)
+            return True
 
-        await call.service.database.write(remove)
-
-
-def _forget_files(call: Call, session_id: str, bodies: list[bytes]) -> None:
-    if checkpoints := call.service.hosting.runtime.checkpoints:
-        checkpoints.forget(session_id)
-    for entry in map(parse_entry, (body for body in bodies if b'"saved"' in body)):
-        match entry:
-            case MessageAdded(message=ToolResult(details={"saved": str(path)})):
-                forget_saved(path)
+        checkpoints = Checkpoints(call.service.workspaces.checkpoints)
+        await deleting.delete_session(call.service.database, checkpoints, session_id, may_go)
 
 
 @router.post("/{session_id}/fork", **returns(SessionInfo, 201))

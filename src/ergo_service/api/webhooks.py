@@ -11,6 +11,7 @@ from sqlalchemy import Connection, Row, Select, select
 from ..errors import Conflict, NotFound
 from ..records import Shown, moment
 from ..storage import outbox
+from ..storage.paging import numbered
 from ..storage.tables import outbox as table
 from ..webhooks.endpoints import NAME
 from .bodies import ID
@@ -56,10 +57,9 @@ async def list_deliveries(
     limit: PageSize = 50,
 ) -> Json:
     """The oldest first."""
-    query = _listing(cursor or 0, state=state, hook=hook, run_id=run_id).limit(limit + 1)
-    rows = await call.service.database.read(lambda db: db.execute(query).all())
-    more = str(rows[limit - 1].number) if len(rows) > limit else None
-    return Json(Page(list(map(_shown, rows[:limit])), more))
+    query = _listing(cursor or 0, state=state, hook=hook, run_id=run_id)
+    rows, more = await call.service.database.read(lambda db: numbered(db, query, limit))
+    return Json(Page(list(map(_shown, rows)), more))
 
 
 @router.post("/retry", **returns(Changed))

@@ -87,8 +87,8 @@ def decide(db: Connection, key: str, caller: Caller, decision: Decision) -> Appr
     approval, run = find(db, key, caller), runs.find(db, approval.run_id)
     assert run
     outbox.announce(db, run, "approval.decided", approval)
-    if run.status == "paused":
-        runs.move(db, run, "queued")
+    if run.status == "paused" or (run.status == "stopped" and not runs.is_overtaken(db, run)):
+        runs.move(db, run, "queued", claims=0)
     touch(db, approval.session_id)
     return approval
 

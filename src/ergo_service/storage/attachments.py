@@ -84,6 +84,11 @@ def remove(db: Connection, key: str, caller: Caller) -> None:
         raise Conflict(cause, "Wait for the run, or cancel it.", code="in-use")
 
 
+def missing(db: Connection, keys: Sequence[str]) -> str | None:
+    found = set(db.scalars(select(attachments.c.id).where(attachments.c.id.in_(keys))))
+    return next((key for key in keys if key not in found), None)
+
+
 def note_use(db: Connection, run_id: str, session_id: str, keys: Sequence[str]) -> None:
     run = {"run_id": run_id, "session_id": session_id}
     db.execute(insert(attached), [run | {"attachment_id": key} for key in set(keys)])

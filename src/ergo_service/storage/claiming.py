@@ -4,7 +4,7 @@ import time
 from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import Connection, Row, bindparam, or_, select
+from sqlalchemy import Connection, Row, bindparam, func, or_, select
 
 from ergo_runtime.errors import ErgoError
 from ergo_runtime.events import Decision
@@ -109,11 +109,15 @@ def _still_claimed(db: Connection, claimed: Claim) -> Row[Any] | None:
     return run if run and run.status == "running" else None
 
 
-def unattended(db: Connection, before: float, limit: int) -> list[str]:
-    """Sessions that have needed a worker since before then, and have none."""
+def unattended(db: Connection, before: float, limit: int) -> dict[str, str]:
+    """Sessions that have needed a worker since before then, and have none, with their owners.
+
+    Each caller's first comes before any caller's second.
+    """
     free = or_(sessions.c.lease_until.is_(None), sessions.c.lease_until < Clock())
-    query = select(sessions.c.id).where(sessions.c.due <= before, free).order_by(sessions.c.due)
-    return list(db.scalars(query.limit(limit)))
+    turn = func.row_number().over(partition_by=sessions.c.owner, order_by=sessions.c.due)
+    query = select(*sessions.c["id", "owner"]).where(sessions.c.due <= before, free)
+    return dict(db.execute(query.order_by(turn, sessions.c.due).limit(limit)).all())
 
 
 def orders(db: Connection) -> list[Row[Any]]:

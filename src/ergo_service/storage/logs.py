@@ -1,7 +1,7 @@
 """The rows that make up a session's log and inbox."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -13,7 +13,8 @@ from ergo_runtime.sessions.jsonl import parse_entry
 from ergo_runtime.sessions.manage import name_of
 from ergo_runtime.sessions.store import Lease, Log, Posted, busy, fenced_off, unknown_session
 
-from . import attachments, leases, searching
+from . import attachments, leases, outbox, searching
+from .database import touch
 from .tables import approvals, entries, inbox, proposals, runs, sayings, sessions
 
 Effect = Callable[[Connection], None]
@@ -40,15 +41,15 @@ def session_row(header: Header, owner: str = "", workspace: str = "") -> dict[st
     return {**named, **blank, "created": now, "updated": now}
 
 
-def create(db: Connection, log: Log, owner: str = "", workspace: str = "") -> None:
-    """A session that has these entries from the start."""
-    key = log.header.id
-    if leases.lock(db, [key]):
-        raise StoreError(f"Session {key} already exists.")
-    row = session_row(log.header, owner, workspace) | {"seq": len(log.entries)}
-    db.execute(insert(sessions), row)
-    if log.entries:
-        db.execute(_ADD_ENTRY, _rows(key, 0, list(map(msgspec.json.encode, log.entries))))
+def create(
+    db: Connection, header: Header, owner: str = "", workspace: str = "", past: Sequence[bytes] = ()
+) -> None:
+    """`past` is the entries that it has from the start."""
+    if leases.lock(db, [header.id]):
+        raise StoreError(f"Session {header.id} already exists.")
+    db.execute(insert(sessions), session_row(header, owner, workspace) | {"seq": len(past)})
+    if past:
+        db.execute(_ADD_ENTRY, _rows(header.id, 0, past))
 
 
 def copy(
@@ -99,7 +100,7 @@ def _has_landed(db: Connection, one: Append) -> bool:
     return list(found) == one.bodies
 
 
-def _rows(key: str, after: int, bodies: list[bytes]) -> list[dict[str, Any]]:
+def _rows(key: str, after: int, bodies: Sequence[bytes]) -> list[dict[str, Any]]:
     return [{"session_id": key, "seq": n, "body": body} for n, body in enumerate(bodies, after + 1)]
 
 
@@ -115,7 +116,11 @@ def read(db: Connection, session_id: str) -> Log:
 
 def stored(db: Connection, session_id: str) -> tuple[Header, list[bytes]]:
     """With each entry as it was written."""
-    return header_of(db, session_id), list(db.scalars(_ENTRIES, {"key": session_id, "after": 0}))
+    return header_of(db, session_id), list(bodies(db, session_id))
+
+
+def bodies(db: Connection, session_id: str) -> Iterable[bytes]:
+    return db.scalars(_ENTRIES, {"key": session_id, "after": 0})
 
 
 def tail(db: Connection, session_id: str, after: int, limit: int | None = None) -> list[EntryBase]:
@@ -137,7 +142,9 @@ def remove(db: Connection, session_id: str) -> None:
     attachments.forget(db, session_id)
     for table in (entries, inbox, runs, approvals, proposals, sayings):
         db.execute(delete(table).where(table.c.session_id == session_id))
+    outbox.drop_dead(db, session_id)
     db.execute(delete(sessions).where(sessions.c.id == session_id))
+    touch(db, session_id)
 
 
 def post(db: Connection, session_id: str, posted: Posted) -> None:

@@ -83,9 +83,12 @@ def settle(db: Connection, outcomes: list[Outcome]) -> list[None]:
     if delivered := [outcome.message.id for outcome in outcomes if not outcome.error]:
         remove(db, delivered)
     for message, error, wait in (outcome for outcome in outcomes if outcome.error):
+        is_orphan = wait is None and not leases.lock(db, [message.session_id])
         ours = update(outbox).where(outbox.c.id == message.id, outbox.c.due == message.until)
         state = "dead" if wait is None else "pending"
         db.execute(ours.values(state=state, error=error, due=_now(db) + (wait or 0)))
+        if is_orphan:  # nothing of a deleted session is kept for good
+            drop_dead(db, message.session_id)
     return [None] * len(outcomes)
 
 

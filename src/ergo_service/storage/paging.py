@@ -22,6 +22,12 @@ class Place(NamedTuple):
         return Place(float(time), key) if cursor else None
 
 
+def numbered(db: Connection, query: Select[Any], limit: int) -> tuple[list[Row[Any]], str | None]:
+    """A page of rows that are in the order of their `number`, and the cursor for the next."""
+    rows = list(db.execute(query.limit(limit + 1)))
+    return rows[:limit], str(rows[limit - 1].number) if len(rows) > limit else None
+
+
 def page(
     db: Connection, query: Select[Any], time: Column[float], after: Place | None, limit: int
 ) -> tuple[list[Row[Any]], Place | None]:

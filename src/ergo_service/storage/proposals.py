@@ -15,7 +15,7 @@ from ..callers import Caller
 from ..errors import NotFound
 from ..records import ACTIVE, RunInfo, Shown, moment
 from . import leases, runs, submitting
-from .submitting import Accepted, Submission
+from .submitting import Submission
 from .tables import proposals
 from .tables import runs as run_table
 
@@ -79,8 +79,6 @@ def queue(db: Connection, key: str, caller: Caller, submission: Submission) -> R
     leases.lock(db, [submission.run["session_id"]])
     if (earlier := find(db, key, caller).applying_run_id) and (run := runs.find(db, earlier)):
         return runs.info_of(run._mapping)
-    (accepted,) = submitting.submit(db, [submission])
-    if not isinstance(accepted, Accepted):
-        raise accepted
-    db.execute(update(proposals).where(proposals.c.id == key).values(applier=accepted.run.id))
-    return accepted.run
+    applier = submitting.submit_one(db, submission)
+    db.execute(update(proposals).where(proposals.c.id == key).values(applier=applier.id))
+    return applier

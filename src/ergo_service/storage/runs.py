@@ -18,6 +18,8 @@ from .tables import approvals, runs
 
 SHOWN = [column for column in runs.c if column.name != "job"]
 UPDATE_RUN = update(runs).where(runs.c.id == bindparam("key"))
+LISTED = runs.c.agent != ""
+"""All but compactions."""
 UNSETTLED = ("open", "decided")
 _RUN = select(*SHOWN).where(runs.c.id == bindparam("key"))
 _HEAD = (
@@ -40,6 +42,13 @@ def head(db: Connection, session_id: str) -> Any:
     return db.execute(_HEAD, {"key": session_id}).first()
 
 
+def is_overtaken(db: Connection, run: Row[Any]) -> bool:
+    """Whether another run of its session is under way. To go first again would cancel that one."""
+    begun = (runs.c.status == "running") | (runs.c.first_seq > 0)
+    others = runs.c.session_id == run.session_id, runs.c.status.in_(ACTIVE), runs.c.id != run.id
+    return db.execute(select(runs.c.id).where(*others, begun).limit(1)).first() is not None
+
+
 def job_of(db: Connection, run_id: str) -> Job:
     body = db.scalars(select(runs.c.job).where(runs.c.id == run_id)).one()
     return msgspec.json.decode(body, type=Job)
@@ -49,7 +58,9 @@ def last_target(db: Connection, session_id: str) -> tuple[Kind, str] | None:
     """What the session's latest prompt went to."""
     query = select(runs.c.id).where(runs.c.session_id == session_id).order_by(runs.c.number.desc())
     jobs = (job_of(db, run_id) for run_id in db.scalars(query.limit(100)).all())
-    return next(((job.kind, job.target) for job in jobs if job.kind != "proposal"), None)
+    return next(
+        ((job.kind, job.target) for job in jobs if job.kind in ("agent", "graph", "model")), None
+    )
 
 
 def info_of(row: Any) -> RunInfo:
@@ -93,11 +104,17 @@ def move(
     values = {"status": status, "ending": ending and msgspec.json.encode(ending), "wake": wake}
     values |= {"updated": time.time(), **more}
     db.execute(UPDATE_RUN, {"key": run.id, **values})
-    schedule(db, run.session_id, status)
+    schedule(db, run.session_id, status if run.agent else _last_status(db, run.session_id))
     info = info_of({**run._mapping, **values})
     if status != "queued":
         outbox.announce(db, run, "run.started" if status == "running" else f"run.{status}", info)
     return info
+
+
+def _last_status(db: Connection, session_id: str) -> str | None:
+    query = select(runs.c.status).where(runs.c.session_id == session_id, LISTED)
+    status: str | None = db.scalar(query.order_by(runs.c.number.desc()).limit(1))
+    return status
 
 
 def schedule(db: Connection, session_id: str, otherwise: str | None) -> None:
@@ -152,6 +169,11 @@ def left_behind(db: Connection, session_id: str) -> None:
     for run in db.execute(select(*SHOWN).where(*begun)).all():
         move(db, run, "cancelled", Ending(error="The session went on from another entry."))
     touch(db, session_id)
+
+
+def has_questions(db: Connection, session_id: str) -> bool:
+    """Whether the log ends in a request whose decision it lacks."""
+    return db.execute(_ASKED, {"key": session_id}).first() is not None
 
 
 def _keep_approvals(db: Connection, session_id: str, waiting: set[str]) -> set[str]:

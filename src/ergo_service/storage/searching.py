@@ -23,7 +23,11 @@ def folded(text: str) -> str:
 
 
 def add(db: Connection, session_id: str, seq: int, text: str) -> None:
-    db.execute(_ADD, {"session_id": session_id, "seq": seq, "words": folded(text)})
+    add_folded(db, session_id, {seq: folded(text)})
+
+
+def add_folded(db: Connection, session_id: str, said: dict[int, str]) -> None:
+    db.execute(_ADD, [{"session_id": session_id, "seq": n, "words": said[n]} for n in said])
 
 
 def copy(db: Connection, source: str, count: int, session_id: str) -> None:

@@ -46,7 +46,7 @@ def resume(db: Connection, run_id: str, caller: Caller, budget: Budget | None) -
     if run.status not in ("stopped", "throttled"):
         fix = "Answer its approvals." if run.status == "paused" else ""
         raise Conflict(f"Run {run_id} is {run.status}, not stopped.", fix, code="not-stopped")
-    if run.first_seq and not is_latest:
+    if (run.first_seq and not is_latest) or runs.is_overtaken(db, run):
         cause = f"The session has gone on since run {run_id} stopped."
         raise Conflict(cause, "Start a new run.", code="superseded")
     return runs.move(db, run, "queued", claims=0, budget=budget and msgspec.json.encode(budget))
@@ -73,7 +73,7 @@ def listening(db: Connection, run_id: str, caller: Caller) -> Row[Any]:
     if (first := runs.head(db, run.session_id)) and first.id != run_id:
         cause = f"Run {run_id} waits for run {first.id}."
         raise Conflict(cause, "Send the message once it has started.", code="not-started")
-    if runs.job_of(db, run_id).kind in ("graph", "proposal"):
+    if runs.job_of(db, run_id).kind not in ("agent", "model"):
         raise Conflict(f"Run {run_id} is led by code, which reads no messages.", code="no-inbox")
     return run
 

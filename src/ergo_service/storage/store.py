@@ -14,6 +14,7 @@ from ergo_runtime.sessions.entries import EntryBase, Header
 from ergo_runtime.sessions.journal import Journal
 from ergo_runtime.sessions.store import Lease, Log, Posted
 
+from .. import metrics
 from . import leases, logs
 from .database import Database
 from .holds import Holds
@@ -30,7 +31,7 @@ class SqlStore:
         self.database, self.holds = database, Holds(database)
 
     async def create(self, header: Header) -> Lease:
-        await self.database.write(lambda db: logs.create(db, Log(header)))
+        await self.database.write(lambda db: logs.create(db, header))
         return await self.acquire(header.id)
 
     async def acquire(self, session_id: str) -> Lease:
@@ -64,6 +65,7 @@ class SqlStore:
         hold.writing = self.database.batch(logs.append, item, patient=True, size=size)
         hold.inbox_empty = not await asyncio.shield(hold.writing)
         hold.renewed = asked_at
+        metrics.count_spending(entries)
         await self.holds.confirm(hold)
 
     async def sync(self, lease: Lease) -> None:

@@ -4,14 +4,15 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import msgspec
 from sqlalchemy import Connection, bindparam, func, insert, select
 
-from ergo_runtime.sessions.entries import EntryBase, Header
-from ergo_runtime.sessions.store import Log
+from ergo_runtime.messages import Message, text_of
+from ergo_runtime.sessions.entries import Header, MessageAdded
 
 from ..errors import Conflict, NotFound, Refusal, TooMany
 from ..records import WORKING, RunInfo
-from . import attachments, leases, logs, runs
+from . import attachments, leases, logs, runs, searching
 from .tables import runs as run_table
 from .tables import sessions
 
@@ -23,15 +24,39 @@ _LOAD = (
 _KEYED = select(*runs.SHOWN).where(run_table.c.idempotency.in_(bindparam("keys", expanding=True)))
 
 
+class Past(NamedTuple):
+    """What a new session begins with, ready to be written."""
+
+    bodies: list[bytes]
+    said: dict[int, str]
+    """By `seq`, folded for searching."""
+
+
+def past_of(messages: Sequence[Message]) -> Past:
+    """Blocks."""
+    added = [
+        MessageAdded(
+            message, seq=seq, id=f"{seq:08x}", parent_id=f"{seq - 1:08x}" if seq > 1 else None
+        )
+        for seq, message in enumerate(messages, 1)
+    ]
+    said = {entry.seq: searching.folded(text_of(entry.message)) for entry in added}
+    return Past(list(map(msgspec.json.encode, added)), said)
+
+
 class Submission(NamedTuple):
     run: dict[str, Any]
     new_session: Header | None
     workspace: str
     room: int
     """How many runs may be queued or running."""
-    past: Sequence[EntryBase] = ()
-    """What a new session begins with."""
+    past: Past | None = None
     attachments: Sequence[str] = ()
+
+    @property
+    def size(self) -> int:
+        past = (*self.past.bodies, *self.past.said.values()) if self.past else ()
+        return len(self.run["job"]) + sum(map(len, past))
 
 
 class Accepted(NamedTuple):
@@ -62,6 +87,8 @@ def submit(db: Connection, batch: list[Submission]) -> list[Accepted | Refusal]:
             outcomes.append(_again(first, run["fingerprint"]))
         elif not (one.new_session or run["session_id"] in known):
             outcomes.append(NotFound("session", run["session_id"]))
+        elif one.attachments and (gone := attachments.missing(db, one.attachments)):
+            outcomes.append(NotFound("attachment", gone))  # since the request was checked
         elif load.total() >= one.room:
             cause = f"The queue is full: {load.total():,} runs are queued or running."
             outcomes.append(TooMany(cause, "Try again shortly.", code="queue-full", retry_after=2))
@@ -76,6 +103,13 @@ def submit(db: Connection, batch: list[Submission]) -> list[Accepted | Refusal]:
     if taken:
         _insert(db, taken)
     return outcomes
+
+
+def submit_one(db: Connection, submission: Submission) -> RunInfo:
+    (accepted,) = submit(db, [submission])
+    if isinstance(accepted, Refusal):
+        raise accepted
+    return accepted.run
 
 
 def _is_greedy(own: int, total: int, room: int) -> bool:
@@ -99,13 +133,15 @@ def _insert(db: Connection, taken: list[Submission]) -> None:
             attachments.note_use(db, run["id"], run["session_id"], one.attachments)
         first = {"title": run["title"], "agent": run["agent"]}
         if header and one.past:
-            logs.create(db, Log(header, list(one.past)), run["owner"], workspace)
+            logs.create(db, header, run["owner"], workspace, one.past.bodies)
+            searching.add_folded(db, header.id, one.past.said)
         if header and not one.past:
             queued = {"status": "queued", "due": run["created"]}
             fresh.append(logs.session_row(header, run["owner"], workspace) | first | queued)
         else:
             untitled = leases.UPDATE_SESSION.where(sessions.c.title == "")
-            db.execute(untitled, {"key": run["session_id"], **first})
+            if run["agent"]:  # and so not a compaction
+                db.execute(untitled, {"key": run["session_id"], **first})
             runs.schedule(db, run["session_id"], None)
     if fresh:
         db.execute(insert(sessions), fresh)

@@ -46,7 +46,7 @@ class TemporalQueue:
         self._reminded: dict[str, float] = {}
         self._complained: dict[str, float] = {}
 
-    async def wake(self, session_id: str) -> None:
+    async def wake(self, session_id: str, caller: str = "") -> None:
         """No request waits for Temporal. What is dropped here, a sweep finds."""
         if session_id not in self._queued and not self._unsent.full():
             self._queued.add(session_id)

@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext, suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
@@ -12,20 +12,25 @@ import msgspec
 from msgspec.structs import replace
 
 from ergo_runtime.budget import Budget
+from ergo_runtime.concurrency import in_thread
 from ergo_runtime.errors import ErgoError, StoreError
-from ergo_runtime.events import Decision, Event, ToolFinished
+from ergo_runtime.events import Decision, Event, Notice, ToolFinished
+from ergo_runtime.messages import text_of
 from ergo_runtime.run import Run
 from ergo_runtime.sessions.manage import switch
 from ergo_runtime.sessions.session import Session
+from ergo_runtime.shapes import shape_of
+from ergo_runtime.text import excerpt
 
 from .. import metrics
 from ..errors import Unavailable
 from ..hosting import Hosting
 from ..records import Ending, Job, RunStatus
-from ..storage import attachments, claiming
+from ..storage import attachments, claiming, runs
 from ..storage.claiming import Claim
 from ..storage.holds import Hold
 from ..storage.store import SqlStore
+from .compacting import Compacting
 from .lingering import linger
 from .marking import WrongWorkspace
 from .workspaces import Visit, Workspaces
@@ -50,7 +55,7 @@ class Worker:
     ) -> None:
         self._store, self._database = store, store.database
         self._hosting, self._workspaces, self._publish = hosting, workspaces, publish
-        self.running: dict[str, tuple[Run, Hold]] = {}
+        self.running: dict[str, tuple[Run | Compacting, Hold]] = {}
         """By run id."""
         self._attempts: dict[asyncio.Task[float | None], Hold | None] = {}
         self._draining, self._ordered = asyncio.Event(), asyncio.Event()
@@ -92,16 +97,13 @@ class Worker:
 
     async def _attempt(self, claim: Claim, hold: Hold) -> None:
         row = claim.run
-        about = {"run_id": row.id, "session_id": row.session_id, "caller": row.owner}
+        about = _about(claim)
         if objection := _objection(claim):
             return await self._give_up(claim, *objection)
         if self.draining:  # since the claim was asked for
             return await self._put_back(claim, 0, counts=False)
         try:
-            async with self._visit(claim) as visit:
-                run = await (self._resume(claim) if row.first_seq else self._start(claim))
-                log.info("run resumed" if row.first_seq else "run started", extra=about)
-                status = await self._follow(claim, hold, run, visit)
+            status = await (self._work(claim, hold) if row.agent else self._compact(claim, hold))
             log.info("run %s", status, extra=about | {"status": status})
         except Unavailable:
             raise
@@ -120,6 +122,40 @@ class Worker:
             await self._give_up(claim, "failed", _ending(error))
         return None
 
+    async def _work(self, claim: Claim, hold: Hold) -> str:
+        has_begun = claim.run.first_seq
+        async with self._visit(claim) as visit:
+            run = await (self._resume(claim) if has_begun else self._start(claim))
+            log.info("run resumed" if has_begun else "run started", extra=_about(claim))
+            return await self._follow(claim, hold, run, visit)
+
+    async def _compact(self, claim: Claim, hold: Hold) -> str:
+        job = msgspec.json.decode(claim.run.job, type=Job)
+        work = Compacting(self._hosting().runtime, hold, job)
+        with self._minding(claim, hold, work):
+            status, ending = await work.outcome()
+        if hold.lost:
+            return "interrupted"
+        await self._give_up(claim, status, ending)
+        return status
+
+    @contextmanager
+    def _minding(self, claim: Claim, hold: Hold, run: Run | Compacting) -> Iterator[None]:
+        """It gets the lease, and the orders that came before it began or come meanwhile."""
+        key = claim.run.id
+        hold.borrowers.add(run.task)
+        hold.on_loss = run.cancel  # it can write nothing now, so this only ends its processes
+        if claim.run.cancel or hold.lost:
+            run.cancel()
+        if self.draining:
+            run.suspend()
+        self.running[key] = run, hold
+        try:
+            yield
+        finally:
+            if self.running.get(key, (None,))[0] is run:
+                del self.running[key]
+
     def _visit(self, claim: Claim) -> AbstractAsyncContextManager[Visit]:
         if claim.run.cancel:  # its log can be closed anywhere
             return nullcontext(Visit())
@@ -130,12 +166,18 @@ class Worker:
         job = msgspec.json.decode(row.job, type=Job)
         if job.kind == "proposal":
             return hosting.runtime.apply(job.target, run_id=row.id)
+        has_questions = partial(runs.has_questions, session_id=row.session_id)
+        if claim.session.run_id and await self._database.read(has_questions):
+            # The run before has stopped with a question open. This one goes on without it.
+            await switch(self._store, row.session_id, claim.session.seq)
         if self._workspaces.confines(claim.header.cwd):
             job = replace(job, policy=replace(job.policy, inside_only=True))
         files = []
         if job.attachments:
             read = partial(attachments.parts, owner=row.owner, keys=job.attachments)
             files = await self._database.read(read)
+        if job.output_schema is not None:  # so that `start` finds the verdict ready
+            await in_thread(lambda: shape_of(job.output_schema))
         entry, options = hosting.entry(job), hosting.options(job, files)
         options |= {"session": row.session_id, "run_id": row.id, "cwd": claim.header.cwd}
         if job.after is not None:
@@ -159,25 +201,16 @@ class Worker:
 
     async def _follow(self, claim: Claim, hold: Hold, run: Run, visit: Visit) -> str:
         row = claim.run
-        hold.borrowers.add(run.task)
-        hold.on_loss = run.cancel  # it can write nothing now, so this only ends its processes
         visit.on_swap = run.suspend
-        if row.cancel or hold.lost:
-            run.cancel()
-        if self.draining:
-            run.suspend()
-        if row.mode:
-            await run.set_mode(row.mode)
-        self.running[row.id] = run, hold
-        try:
+        with self._minding(claim, hold, run):
+            if row.mode:
+                await run.set_mode(row.mode)
             async for event in run:
                 self._publish(row.session_id, event)
                 if isinstance(event, ToolFinished):
                     visit.changed.set()
-                metrics.count_spending(event)
-        finally:
-            if self.running.get(row.id, (None,))[0] is run:
-                del self.running[row.id]
+                elif isinstance(event, Notice) and not _is_for_the_model(event, hold):
+                    log.warning("%s", excerpt(event.text, 2000), extra=_about(claim))
         result = run.task.result()
         logged = hold.journal and hold.journal.session.outcome.status
         if result.status == "failed" and logged != "failed":  # so it is a write that has failed
@@ -233,6 +266,16 @@ class Worker:
 def report_fault(session_id: str, error: Exception) -> None:
     about, known = {"session_id": session_id}, isinstance(error, StoreError)
     log.warning("can't advance: %s", error, extra=about, exc_info=not known)
+
+
+def _is_for_the_model(notice: Notice, hold: Hold) -> bool:
+    """Such a one may quote the conversation, which the process's log never has."""
+    thread = hold.journal and hold.journal.session.threads.get(notice.thread)
+    return bool(thread and notice.text in map(text_of, thread.messages[-8:]))
+
+
+def _about(claim: Claim) -> dict[str, str]:
+    return {"run_id": claim.run.id, "session_id": claim.run.session_id, "caller": claim.run.owner}
 
 
 def _ending(error: Exception) -> Ending:

@@ -8,14 +8,19 @@ from fastapi import APIRouter, Path, Response
 from fastapi.responses import StreamingResponse
 
 from ergo_runtime.concurrency import in_thread
-from ergo_runtime.errors import ErgoError
+from ergo_runtime.errors import ErgoError, InputError
 from ergo_runtime.events import ThinkingDelta
+from ergo_runtime.resources.profile import name_key
 
 from ... import intake
-from ...errors import NotFound
+from ...errors import NotFound, Unavailable
+from ...powers import starts_external
 from ...records import ACTIVE, RunInfo
+from ...roster import roster_of
 from ...storage import steering
+from ..agents import policy_for
 from ..context import Call, Reading, Running
+from ..failures import failure
 from ..replies import Json, returns
 from ..runs import IdempotencyKey
 from . import replies
@@ -24,6 +29,8 @@ from .request import ChatRequest, run_for
 router = APIRouter(prefix="/v1", tags=["openai"])
 
 _INLINE_BYTES = 100_000
+_NO_RETRY = {"X-Should-Retry": "false"}
+"""A client sends its request again after an error, which would repeat the run's effects."""
 
 
 class Model(msgspec.Struct):
@@ -46,13 +53,20 @@ async def list_models(call: Reading) -> Json:
 
 @router.get("/models/{model}", **returns(Model))
 async def get_model(call: Reading, model: Annotated[str, Path(max_length=128)]) -> Json:
-    if model not in await _names(call):
-        raise NotFound("agent", model)
+    await _require_model(call, model)
     return Json(Model(model))
 
 
 async def _names(call: Call) -> list[str]:
-    return await in_thread(call.service.hosting.agent_names)
+    roster = await roster_of(call.service.hosting)
+    offers = roster.offers(external=starts_external(policy_for(call)))
+    return [offer.info.name for offer in offers if not offer.graph]
+
+
+async def _require_model(call: Call, model: str) -> None:
+    if name_key(model) not in map(name_key, await _names(call)):
+        fix = "`model` names an agent, and GET /v1/models lists them."
+        raise NotFound("model", model, fix, code="model_not_found")
 
 
 _completion = returns(replies.Completion)
@@ -69,10 +83,17 @@ async def create_chat_completion(
     """
     is_small = len(await call.request.body()) < _INLINE_BYTES
     asked, carried = run_for(body) if is_small else await in_thread(lambda: run_for(body))
-    run, _ = await intake.submit(call.service, call.caller, asked, idempotency_key, carried)
-    # A client sends its request again after an error, which would repeat the run's effects.
-    headers = {"X-Ergo-Run-Id": run.id, "X-Should-Retry": "false"}
     kept = bool(idempotency_key)
+    try:
+        run, _ = await intake.submit(call.service, call.caller, asked, idempotency_key, carried)
+    except Unavailable as error:  # the run may have been stored
+        refusal = failure(error, call.request.scope)
+        refusal.headers.update({} if kept else _NO_RETRY)
+        return refusal
+    except InputError:
+        await _require_model(call, body.model)
+        raise
+    headers = {"X-Ergo-Run-Id": run.id, **_NO_RETRY}
     if body.stream:
         chunks = _chunks(call, run, body, kept)
         return StreamingResponse(chunks, headers=headers, media_type="text/event-stream")
@@ -126,7 +147,7 @@ async def _abandon(call: Call, run: RunInfo) -> None:
         with suppress(ErgoError):
             await service.database.write(lambda db: steering.cancel(db, run.id, call.caller))
             service.worker.notice_orders()
-            await service.queue.wake(run.session_id)
+            await service.queue.wake(run.session_id, run.caller)
 
 
 async def _chunks(call: Call, run: RunInfo, body: ChatRequest, kept: bool) -> AsyncIterator[bytes]:
