@@ -1,4 +1,6 @@
+import hashlib
 import json
+from pathlib import Path
 
 import pytest
 
@@ -129,3 +131,15 @@ def test_an_agents_folder_of_code_is_not_a_root(ergo, model):
     (ergo.cwd / "agents/README.md").write_text("Python lives here.")
     model.will(says())
     ergo("run", "Go.", "--trust")
+
+
+def test_the_first_releases_grant_still_denies_what_it_denied(ergo, model):
+    (grants := ergo.config / "ergo/trust").mkdir(parents=True)
+    grant = grants / f"{hashlib.sha256(bytes(ergo.cwd)).hexdigest()}.json"
+    sample = Path(__file__).parent / "samples/trust-v1.json"
+    grant.write_text(sample.read_text().replace("/srv/project", str(ergo.cwd)))
+    (ergo.cwd / "customers").mkdir()
+    (ergo.cwd / "customers/list.txt").write_text("Private names.")
+    model.will(calls("read", path="customers/list.txt"), says())
+    events = ergo("run", "Go.", "--json").stdout
+    assert "read(customers/**)" in events and "Private names." not in events

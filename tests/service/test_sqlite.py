@@ -1,4 +1,5 @@
 import resource
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -7,6 +8,9 @@ from contextlib import closing
 import pytest
 
 from ergo_runtime import InputError
+from ergo_service.storage import marks
+from ergo_service.work import mark_files
+from ergo_service.work.marking import Marking
 
 from .kit import Client, Server, prepare, script, slow, until
 from .receiver_kit import SECRET, Receiver
@@ -57,6 +61,19 @@ def test_a_full_disk_refuses_new_runs_and_loses_none(ergo, puppet):
         resource.prlimit(pid, resource.RLIMIT_FSIZE, before)
         assert api.wait(run)["text"] == "Done."
         assert len(api.get("/v1/runs")["items"]) == 1
+
+
+def test_the_first_releases_mark_is_known_and_counted_on_from(tmp_path):
+    folder = str(shutil.copytree(SAMPLE.with_name("marks-v1"), tmp_path / "workspace"))
+    (mark,) = (path.name for path in tmp_path.glob("workspace/.ergo-workspace/*"))
+
+    async def verify(store):
+        await store.database.write(lambda db: marks.swap(db, folder, None, mark))
+        return await Marking(store.database).verify(folder)
+
+    assert with_store(tmp_path / "ergo.db", verify) == mark
+    later = mark_files.add(str(tmp_path), mark)
+    assert mark_files.difference(folder, later) == "it is an older copy"
 
 
 def test_the_first_releases_database_opens_whole_and_goes_on(ergo, puppet):

@@ -1,4 +1,6 @@
+import json
 import time
+from pathlib import Path
 from threading import Event
 from types import SimpleNamespace
 
@@ -46,6 +48,29 @@ def test_a_run_is_reported_in_order_while_another_receiver_hangs(hooked):
     assert "WEBHOOK" not in (hooked.ergo.cwd / "seen.txt").read_text()
 
 
+def fields_of(value, path=""):
+    """Each field at any depth, with its type. A null says nothing of that."""
+    if isinstance(value, dict):
+        inner = (fields_of(item, f"{path}.{key}") for key, item in value.items())
+    else:
+        inner = (fields_of(item, f"{path}[]") for item in value) if isinstance(value, list) else ()
+    return {(path, None), (path, None if value is None else type(value))}.union(*inner)
+
+
+def test_messages_keep_the_first_releases_fields(hooked):
+    api, app = hooked.api, hooked.app
+    app.answer = lambda _: 204
+    run = api.run(call("bash", command="touch a"), "Done.", metadata={"ticket": "7"})
+    api.post(f"/v1/approvals/{run['approvals'][0]['id']}/approve")
+    until(lambda: "run.completed" in app.taken(run))
+    sent = {message.type: json.loads(message.raw) for message in app.of(run)}
+    sample = Path(__file__).parent / "samples/webhooks-v1.jsonl"
+    promised = [json.loads(line) for line in sample.read_text().splitlines()]
+    assert [message["type"] for message in promised] == list(sent)
+    for message in promised:
+        assert fields_of(message) - fields_of(sent[message["type"]]) == set()
+
+
 def test_a_failure_is_sent_again_no_sooner_than_asked(hooked):
     api, app, times = hooked.api, hooked.app, []
 
@@ -84,6 +109,17 @@ def test_a_dead_letter_holds_its_run_back_until_it_is_retried_or_dropped(hooked)
     assert api("DELETE", f"{DELIVERIES}?hook=stuck")["count"] >= 6
     assert api.get(DELIVERIES)["items"] == []
     assert not [message for message in app.messages if "elsewhere" in message.path]
+
+
+def test_a_deleted_sessions_messages_are_delivered_but_never_kept_as_dead_letters(hooked):
+    api, app, deleted = hooked.api, hooked.app, Event()
+    app.answer = lambda m: deleted.wait(60) and (410 if m.data["metadata"] else 204)
+    taken, refused = runs = api.run("Hello."), api.run("Hello.", metadata={"to": "refuse"})
+    for run in runs:
+        api("DELETE", f"/v1/sessions/{run['sessionId']}")
+    deleted.set()
+    until(lambda: not left(api, taken) and not left(api, refused))
+    assert (app.taken(taken), app.taken(refused)) == (PLAIN, [])
 
 
 @pytest.mark.parametrize(
