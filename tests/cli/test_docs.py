@@ -52,7 +52,7 @@ BLOCKS = [b for p in PAGES for b in blocks_in(str(p.relative_to(REPOSITORY)), p.
 CLIENTS = [b for b in BLOCKS if b.language == "python" and docs_service.is_client(b)]
 PYTHON = [block for block in BLOCKS if block.language == "python" and block not in CLIENTS]
 SHELL = [block for block in BLOCKS if block.language in SHELLS]
-FILES = [block for block in BLOCKS if block.language not in ("python", "text", *SHELLS)]
+FILES = [block for block in BLOCKS if block.language not in ("python", "text", "mermaid", *SHELLS)]
 
 
 def each_of(blocks):
