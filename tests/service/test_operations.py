@@ -124,16 +124,26 @@ def test_retention_deletes_only_what_is_idle(ergo, puppet):
         )
         old = api.run(call("write", path="undoable", content="x"), "Done.")
         paused = api.run(call("write", path="other", content="x"), "Done.", attachments=[used])
-        recent = api.run("Hello.")
+        recent, stranded = api.run("Hello."), api.run("Hello.")
+        limited = api.run(call("read", path="undoable"), "Never.", budget={"turns": 1})
+        loud = api.run(call("bash", command="seq 20000"), "Done.")
+        for asked in loud["approvals"]:
+            api.post(f"/v1/approvals/{asked['id']}/approve")
+        api.wait(loud)
+        output = Path(re.search(r"/\S+ergo-output-\w+\.log", puppet.requests[-1].raw.decode())[0])
+        assert output.exists() and limited["status"] == "stopped"
         server.stop()
     vaults = ergo.cwd / "data/checkpoints"
     assert any(path.is_dir() for path in vaults.iterdir())
     with closing(sqlite3.connect(ergo.cwd / "data/ergo.db", isolation_level=None)) as db:
         db.execute("UPDATE sessions SET updated = 1 WHERE id != ?", [recent["sessionId"]])
         db.execute("UPDATE runs SET updated = 1 WHERE id != ?", [recent["id"]])
+        db.execute("UPDATE runs SET status = 'stopped', claims = 20 WHERE id = ?", [stranded["id"]])
+        db.execute("UPDATE sessions SET status = 'stopped' WHERE id = ?", [stranded["sessionId"]])
         db.execute("UPDATE attachments SET created = 1 WHERE id != ?", [fresh])
         with Server(ergo, *arguments, "--keep-days", 30) as server:
-            server.expect('"sessions":1,"attachments":1')
+            server.expect('"sessions":3,"attachments":1')
+            assert server.api.wait(stranded)["status"] == "stopped" and not output.exists()
             server.api.get(f"/v1/runs/{old['id']}", code=404)
             assert old["sessionId"] not in "".join(db.iterdump())
             assert not any(path.is_dir() for path in vaults.iterdir())
@@ -145,6 +155,8 @@ def test_retention_deletes_only_what_is_idle(ergo, puppet):
 def test_a_bad_start_says_what_to_do(ergo):
     assert "Add --temporal" in ergo("worker", code=2).stderr
     assert "above 0" in ergo("serve", "--keep-days", 0, code=2).stderr
+    for weak in ("short-secret", "passwordpassword"):
+        assert "could be guessed" in ergo("serve", env={"ERGO_TOKEN": weak}, code=2).stderr
     without_the_extra = "import sys; sys.modules['fastapi'] = None; import ergo_cli.__main__"
     ergo.argv = [sys.executable, "-c", without_the_extra]
     for command in ("serve", "worker"):
