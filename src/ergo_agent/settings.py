@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,12 @@ from ergo_runtime.permissions.policy import ACTIONS, Policy
 from ergo_runtime.permissions.rules import split_rules
 from ergo_runtime.resources.header import read_text
 
+from .json_files import once_each
+
 _SWITCHES = dict.fromkeys(("1", "true", "on", "yes"), True) | dict.fromkeys(
     ("0", "false", "off", "no"), False
 )
+_LIMITS = ("deny", "permissionMode", "confineAll", "maxCost", "maxTokens", "maxTurns", "maxSeconds")
 
 
 class Settings(msgspec.Struct, rename="camel", kw_only=True):
@@ -54,7 +58,10 @@ def read_settings(path: Path) -> Settings:
         return Settings()
     known = Settings.__struct_encode_fields__
     try:
-        ours = json.loads(read_text(path).strip() or "{}").get("ergo", {})
+        text = read_text(path).strip() or "{}"
+        document = json.loads(text, object_pairs_hook=partial(once_each, path))
+        _refuse_strays(document)
+        ours = document.get("ergo", {})
         if unknown := ours.keys() - set(known):  # a misspelt `deny` must not pass for none
             key = min(unknown)
             fix = f"{did_you_mean(key, known)}The settings are: {', '.join(known)}."
@@ -69,6 +76,13 @@ def read_settings(path: Path) -> Settings:
         fix = 'It must be a JSON object, with Ergo\'s settings in an object under "ergo".'
         raise InputError(f"The settings can't be read: {error}.", fix, path=path) from None
     return settings
+
+
+def _refuse_strays(document: Mapping[str, Any]) -> None:
+    """The other keys are Pi's, but a limit among them would hold nobody back."""
+    for key in document.keys() - {"ergo"}:
+        if key in _LIMITS or key.strip().lower() == "ergo":
+            raise InputError(f"'{key}' would do nothing here.", 'Settings go under "ergo".')
 
 
 def from_environment(env: Mapping[str, str]) -> list[Settings]:

@@ -292,3 +292,17 @@ def test_a_request_can_be_denied_after_its_folder_is_gone(ergo, model):
     ergo("approve", request, cwd=ergo.home, code=2)
     ergo("deny", request, cwd=ergo.home)
     assert ergo("approvals", "--json", cwd=ergo.home).stdout == "[]\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{"ergo": {"deny": ["bash"], "deny": ["write"]}}', "'deny' is there twice"),
+        ('{"deny": ["bash"], "theme": "dark"}', "'deny' would do nothing"),
+        ('{"Ergo": {"deny": ["bash"]}}', "'Ergo' would do nothing"),
+    ],
+)
+def test_a_limit_in_the_settings_is_never_passed_over(ergo, text, cause):
+    ergo.config.mkdir(parents=True, exist_ok=True)
+    (ergo.config / "settings.json").write_text(text)
+    assert cause in ergo("run", "Go.", code=2).stderr
