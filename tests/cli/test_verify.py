@@ -67,8 +67,8 @@ def test_a_package_without_hashes_is_never_called_verified(ergo, package):
     manifest = manifest_of(package)
     del manifest["ergo"]["integrity"], manifest["ergo"]["formatVersion"]
     write(package / "package.json", json.dumps(manifest))
-    assert "is NOT verified" in ergo("verify", package).stdout
-    result = ergo("verify", package, "--require-hashes", "--json", code=1)
+    assert "is NOT verified" in ergo("verify", package, code=1).stdout
+    result = ergo("verify", package, "--allow-unhashed", "--json")
     assert json.loads(result.stdout)["status"] == "unhashed"
     write_agent(package, "counter", role="meta", tools="bash")
     assert faults(ergo, package) == {("invalid", "package.json")}

@@ -19,14 +19,14 @@ def verify_command(
             help="A folder, an archive, an installed package's name, or a source.",
         ),
     ],
-    require_hashes: Annotated[
-        bool, typer.Option("--require-hashes", help="Exit 1 for a package that has no hashes.")
+    allow_unhashed: Annotated[
+        bool, typer.Option("--allow-unhashed", help="Exit 0 for a package that has no hashes.")
     ] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Check that no file of a package is changed, missing or added.
 
-    Example: `ergo verify dist/reviewer --require-hashes`
+    Example: `ergo verify dist/reviewer`
     """
     with working("Verifying"), opened(package) as found:
         result = verify_folder(found) if isinstance(found, Path) else verify_installed(found)
@@ -34,5 +34,5 @@ def verify_command(
         say_json(result)
     else:
         say("\n".join(result.lines()))
-    if result.status == "failed" or (require_hashes and result.status == "unhashed"):
+    if result.status == "failed" or (result.status == "unhashed" and not allow_unhashed):
         raise typer.Exit(1)
