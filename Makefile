@@ -5,24 +5,33 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 NEED_MICROMAMBA := command -v micromamba >/dev/null || { echo "This needs micromamba: see mamba.readthedocs.io"; exit 1; }
 CONDA_CREATE = micromamba create --quiet --yes --prefix "$(CURDIR)/$(@D)" --override-channels -c conda-forge
 PROGRAMS := $(CURDIR)/.cache/tools/bin:$(CURDIR)/.cache/servers/bin
-.PHONY: demo test test-all lint bench console
+.PHONY: demo test test-all guards lint fuzz bench console
 
 demo: .venv/.ergo
 	@$(BIN)/ergo demo
 
 test: .venv/.dev
-	$(BIN)/pytest -n auto tests/core tests/cli tests/service
+	$(BIN)/pytest -n auto tests/core tests/cli tests/service tests/guards
 
 # Also the tests that install wheels, or need npm, outside programs, servers, SDKs or a real model.
 test-all: test .venv/.oracles .cache/tools/.ready .cache/servers/.ready
 	PATH="$(CURDIR)/$(BIN):$(PROGRAMS):$$PATH" \
 	  $(BIN)/pytest -n auto tests/slow tests/core/test_search.py
 
+# Removes each guard of tests/guards/guards.txt from a copy of src, and requires its test to fail.
+guards: .venv/.dev .cache/tools/.ready
+	PATH="$(PROGRAMS):$$PATH" $(BIN)/python -m tests.guards $(IDS)
+
 lint: .venv/.dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
+
+# Twenty harnesses, each for FUZZ_SECONDS of CPU. Needs Linux.
+FUZZ_SECONDS ?= 60
+fuzz: .venv/.oracles
+	$(BIN)/python -m tests.fuzz --seconds $(FUZZ_SECONDS)
 
 bench: .venv/.dev .cache/tools/.ready .cache/servers/.ready
 	PATH="$(PROGRAMS):$$PATH" bash benchmarks/all.sh .cache/bench

@@ -1,0 +1,1 @@
+"""Fuzzing of our own parsers. `python -m tests.fuzz --help` says how to run it."""
