@@ -5,10 +5,14 @@ import re
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from itertools import islice
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from ..errors import InputError
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
 
 _RULE = re.compile(r"([\w.:*-]+)(?:\((.+)\))?", re.DOTALL)
 
@@ -32,7 +36,7 @@ class Rule(Struct, frozen=True):
 @lru_cache(maxsize=1024)
 def parse_rule(text: str) -> Rule:
     found = _RULE.fullmatch(text.strip())
-    if not found or (found[2] is not None and not found[2].strip()):
+    if not found or "\0" in text or (found[2] is not None and not found[2].strip()):
         raise InputError(
             f"'{text}' is not a rule.",
             "Write one TOOL or TOOL(PATTERN), such as 'bash(git diff *)' or 'write(docs/**)'.",
@@ -110,8 +114,6 @@ class PathPattern:
     """
 
     def __init__(self, pattern: str, workspace: str, *, denying: bool) -> None:
-        from pathspec import GitIgnoreSpec
-
         parts = pattern.split("/")
         fixed = next((i for i, part in enumerate(parts) if _WILDCARDS.search(part)), len(parts))
         start = "/".join(parts[:fixed]) or ("/" if pattern.startswith("/") else "")
@@ -125,8 +127,8 @@ class PathPattern:
         self._workspace = self._folded(workspace)
         globs = [f"/{'/'.join(parts[fixed:])}"] if parts[fixed:] else []
         names = [f"**/{pattern}"] if denying and "/" not in pattern.rstrip("/") else []
-        self._below_base = GitIgnoreSpec.from_lines(map(self._folded, globs)) if globs else None
-        self._any_depth = GitIgnoreSpec.from_lines(map(self._folded, names))
+        self._below_base = _spec([*map(self._folded, globs)]) if globs else None
+        self._any_depth = _spec([*map(self._folded, names)])
 
     def _folded(self, text: str) -> str:
         return text.lower() if self._fold else text
@@ -140,6 +142,15 @@ class PathPattern:
         return self._any_depth.match_file(short) or any(
             fnmatchcase(path if glob[0] == "/" else short, glob) for glob in self._loose
         )
+
+
+def _spec(globs: list[str]) -> "GitIgnoreSpec":
+    from pathspec import GitIgnoreSpec
+
+    try:
+        return GitIgnoreSpec.from_lines(globs)
+    except (re.error, ValueError):  # [user-id] is no range, so it can only be a name
+        return GitIgnoreSpec.from_lines(re.sub(r"[][\\ ]", r"\\\g<0>", glob) for glob in globs)
 
 
 def from_home(path: str, home: str) -> str:

@@ -30,7 +30,7 @@ def parse_header(line: bytes, path: Path) -> Header:
                 f"The log has format version {stamp.version}.", "Upgrade Ergo.", path=path
             )
         return msgspec.json.decode(line, type=Header)
-    except (msgspec.DecodeError, ValueError):
+    except (msgspec.DecodeError, ValueError, RecursionError):
         raise InputError(
             "This is not an Ergo session log.", "It was left as it is.", path=path
         ) from None
@@ -45,7 +45,7 @@ def parse_entry(line: bytes) -> EntryBase | None:
             if msgspec.json.decode(line, type=_Stamp).type in _KNOWN_TYPES:
                 return None
             entry = msgspec.json.decode(line, type=EntryBase)
-    except (msgspec.DecodeError, ValueError, InputError):
+    except (msgspec.DecodeError, ValueError, RecursionError, InputError):
         return None
     return entry if entry.seq else None
 

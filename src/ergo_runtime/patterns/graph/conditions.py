@@ -32,8 +32,8 @@ def field_value(value: Any, field: Sequence[str], schema: Schema) -> Any:
         elif isinstance(value, dict):
             forms = field_forms(schema, field[:depth])
             value = next((form["default"] for form in forms if "default" in form), None)
-        elif isinstance(value, list) and name.isdecimal() and int(name) < len(value):
-            value = value[int(name)]
+        elif isinstance(value, list) and name.isdecimal() and float(name) < len(value):
+            value = value[int(float(name))]  # int() refuses thousands of digits
         else:
             return None
     return value
