@@ -196,6 +196,15 @@ def test_a_local_server_that_is_not_running(rig):
     assert len(played.of(AttemptFailed)) == 1
 
 
+@pytest.mark.parametrize("kind", ["text", "thinking", "arguments"])
+def test_a_runaway_reply_is_dropped_and_not_tried_again(rig, kind):
+    pieces = ["again " * 2000] * 250
+    events = CHAT.call("note", *pieces) if kind == "arguments" else getattr(CHAT, kind)(*pieces)
+    result = rig.run(CHAT, CHAT.reply(*events)).result
+    assert "ran past 2,000,000 characters" in result.error and len(rig.requests) == 1
+    assert (result.status, result.text) == ("failed", "")
+
+
 def test_an_endless_reply_is_refused(rig, monkeypatch):
     monkeypatch.setattr(transport, "MAX_REPLY_BYTES", 2**20)
     result = rig.run(CHAT, stream(CHAT.text(*["x" * 2**16] * 17))).result

@@ -1,5 +1,7 @@
 """What a server's refusal is taken to mean, and what is done about it."""
 
+from contextlib import nullcontext
+
 import pytest
 
 from ergo_runtime import FileStore, tool
@@ -206,23 +208,20 @@ def test_s20_a_refused_output_schema_moves_to_the_prompt(rig):
 
 
 @pytest.mark.parametrize(
-    ("part", "tokens", "warnings"),
+    ("part", "tokens", "is_cut"),
     [
-        (Text("plain words here " * 4000), 4096, 1),
-        (Text("plain words here " * 4000), 12_100, 0),
-        (Text(" " * 99_000 + "padded"), 1500, 0),
-        (Image("QUJD" * 99_000, "image/png"), 1500, 0),
+        (Text("plain words here " * 4000), 4096, True),
+        (Text("plain words here " * 4000), 12_100, False),
+        (Text(" " * 99_000 + "padded"), 1500, False),
+        (Image("QUJD" * 99_000, "image/png"), 1500, False),
     ],
     ids=["cut", "whole", "spaces", "image"],
 )
-def test_s19_a_server_that_cuts_the_context(rig, part, tokens, warnings):
-    answer = CHAT.reply(*CHAT.text("Yes."), {"usage": {"prompt_tokens": tokens}})
-    rig.server.answers[:] = [answer, answer]
-    model, notices = wire_model("openai_chat", rig.server.url), []
-    asked = request(UserMessage([part]))
-    for _ in range(2):
-        ask(model, asked, notices)
-    assert ["OLLAMA_CONTEXT_LENGTH" in notice for notice in notices] == [True] * warnings
+def test_s19_an_answer_to_a_prompt_that_was_cut_is_refused(rig, part, tokens, is_cut):
+    rig.server.answers[:] = [CHAT.reply(*CHAT.text("Yes."), {"usage": {"prompt_tokens": tokens}})]
+    model = wire_model("openai_chat", rig.server.url)
+    with pytest.raises(ProviderError, match="OLLAMA_CONTEXT_LENGTH") if is_cut else nullcontext():
+        assert ask(model, request(UserMessage([part]))).text == "Yes."
 
 
 def test_s17_a_reply_without_usage_has_no_cost_even_at_a_known_price(rig):

@@ -115,6 +115,9 @@ class Catalog:
         served = self.learned.get((name, base_url))
         if self._local and (local := self._local.get(name.removeprefix("local/"))):
             served = served or local.context_window
+        for choice, model in () if served else self._models.items():
+            if choice[:2] == (name, base_url):
+                served = served or getattr(model, "served_window", None)
         key = (name, base_url, listed)
         if not given and key not in self._windows:
             self._windows[key] = self._look_up_window(*key)

@@ -1,15 +1,11 @@
-"""What to leave out of a request that was refused, and noticing one that was silently cut."""
+"""What to leave out of a request that was refused."""
 
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from msgspec import Struct
-
-from ..messages import Usage, text_of
 from .failures import BadRequest
 from .history import ALL_FILES, NEW_FILES, REPLAY, SEALS
-from .model import Request
 
 OUTPUT_SCHEMA = "native output schema"
 RARE_LEVELS, THINKING = "thinking levels below low and above high", "thinking level"
@@ -52,29 +48,3 @@ def remove(body: dict[str, Any], path: str) -> None:
         remove(body[name], rest)
     if not (rest and body.get(name)):
         body.pop(name, None)
-
-
-class CutContext(Struct):
-    """Notices a server that reads only a part of the prompt and says nothing, as Ollama does."""
-
-    words: int = 0
-    counted: int = 0
-    warned: bool = False
-
-    def warning(self, request: Request, usage: Usage, body_size: int) -> str | None:
-        tokens = usage.input + usage.cache_read + usage.cache_write
-        # No window is under 1,000 tokens, and most bodies are too small to be worth counting.
-        if self.warned or tokens < 1000 or body_size < 6 * tokens:
-            return None
-        texts = [text_of(message) for message in request.messages[self.counted :]]
-        texts += [] if self.counted else [request.system]
-        self.words += sum(len(re.findall(r"\w+", text)) for text in texts)
-        self.counted = len(request.messages)
-        if self.words < 1.2 * tokens:  # a word takes at least one token
-            return None
-        self.warned = True
-        return (
-            f"The server read {tokens:,} tokens of a prompt of {self.words:,} words, so it seems "
-            "to be cutting the context. Give it a larger window. For Ollama, set "
-            "OLLAMA_CONTEXT_LENGTH where it starts: its /v1 route ignores num_ctx."
-        )

@@ -23,11 +23,14 @@ from .reader import Reader, Unreadable
 from .sse import MAX_EVENT_BYTES, EventSplitter
 
 MAX_REPLY_BYTES = 256 * 2**20
+MAX_REPLY_CHARACTERS = 2_000_000
+"""Of text, reasoning and arguments: about 500,000 tokens, which is more than any model's limit."""
 MAX_ERROR_BYTES = 64 * 2**10
 # Seconds to wait for what a reply can do without.
 _WAIT_FOR_USAGE = 2.0
 _WAIT_FOR_ERROR_BODY = 2.0
 _WAIT_FOR_BODY_END = 0.25
+_WAIT_FOR_LOOK_UP = 5.0
 _HEADERS = {"Accept-Encoding": "identity", "User-Agent": f"ergo/{__version__}"}
 _SIGNED_SECRETS = ("Authorization", "X-Amz-Security-Token")
 _BROKEN = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
@@ -168,6 +171,23 @@ class Transport:
                 )
             raise self._connection_failure(fault)
 
+    async def look_up(self, relative_path: str) -> bytes:
+        """The answer to a GET on the same server, or nothing if there is none."""
+        session, data = self._pool.session(asyncio.get_running_loop()), bytearray()
+        url = self._url.join(URL(relative_path))
+        with suppress(*_BROKEN):
+            async with (
+                asyncio.timeout(_WAIT_FOR_LOOK_UP),
+                session.get(
+                    url, headers=self._headers, proxy=self._proxy, allow_redirects=False
+                ) as response,
+            ):
+                while response.ok and (
+                    more := await response.content.read(MAX_ERROR_BYTES - len(data))
+                ):
+                    data += more
+        return bytes(data)
+
     async def _post(
         self, body: Body, headers: Mapping[str, str], loop: asyncio.AbstractEventLoop
     ) -> aiohttp.ClientResponse:
@@ -194,14 +214,15 @@ class Transport:
     ) -> None:
         now, idle = watch.loop.time, endpoint.idle_timeout
         splitter: EventSplitter | FrameSplitter = EventSplitter()
-        size = 0
+        size, next_check = 0, min(MAX_REPLY_CHARACTERS, MAX_REPLY_BYTES)
         opening: bytearray | None = bytearray()  # until an event comes, this may be no stream
         while data := await body.readany():
             if not size and data[0] < ord("\t"):  # no text starts so, and every frame does
                 splitter, opening = FrameSplitter(), None
             size += len(data)
-            if size > MAX_REPLY_BYTES:
-                raise ProviderError(f"The server sent a reply of over {MAX_REPLY_BYTES >> 20} MB.")
+            if size > next_check:
+                _check_length(size, reader)
+                next_check = min(size + size // 8, MAX_REPLY_BYTES)  # so counting stays linear
             if events := splitter.feed(data):
                 opening = None
                 if reader.read(events):
@@ -263,4 +284,14 @@ class Transport:
             f"The connection to {endpoint.address} closed before the reply was complete.",
             "Try again later.",
             retryable=True,
+        )
+
+
+def _check_length(size: int, reader: Reader[Any]) -> None:
+    if size > MAX_REPLY_BYTES:
+        raise ProviderError(f"The server sent a reply of over {MAX_REPLY_BYTES >> 20} MB.")
+    if sum(sum(map(len, block.pieces)) for block in reader.blocks) > MAX_REPLY_CHARACTERS:
+        raise ProviderError(
+            f"The model's reply ran past {MAX_REPLY_CHARACTERS:,} characters, and was dropped.",
+            "It may be repeating itself. Try again, or set its maxTokens in models.json.",
         )

@@ -11,13 +11,14 @@ from msgspec import Struct, field
 
 from ..messages import AssistantMessage, InputKind, Part, ToolResult
 from ..text import well_formed
+from .cutting import OLLAMA_PORT, SMALLEST_WINDOW, WordCount, check_fit, ollama_window
 from .endpoint import Endpoint
 from .failures import BadRequest
 from .history import History
 from .levels import COMMON, nearest_level
 from .model import Deltas, Request
 from .reader import Reader
-from .remedies import OUTPUT_SCHEMA, RARE_LEVELS, THINKING, CutContext, remedies, remove
+from .remedies import OUTPUT_SCHEMA, RARE_LEVELS, THINKING, remedies, remove
 from .schemas import portable_tools
 from .transport import Pool, Transport
 
@@ -47,7 +48,7 @@ class _Conversation(Struct):
     dropping: tuple[str, ...] = ()
     """Refused since the last reply, and so not in the log yet."""
     notices: list[str] | None = None
-    cut: CutContext = field(default_factory=CutContext)
+    words: WordCount = field(default_factory=WordCount)
 
 
 class WireModel(ABC):
@@ -73,6 +74,8 @@ class WireModel(ABC):
         known = endpoint.info.inputs
         self.inputs = self.carries if known is None else self.carries & known
         self.price, self.context_window = endpoint.info.price, endpoint.info.context_window
+        self.served_window: int | None = None
+        """What Ollama says that it has, once it has been asked. 0 if it doesn't say."""
         self.max_image_bytes = endpoint.info.max_image_bytes
         protocol = type(self).__module__.rpartition(".")[2]
         self.origin = f"{protocol} {endpoint.address} {model_id}"
@@ -131,9 +134,22 @@ class WireModel(ABC):
         if usage := message.usage:
             if message.cost is None and (price := self.endpoint.info.price):
                 message.cost = price(usage)
-            if warning := kept.cut.warning(request, usage, len(body[0]) + len(body[1])):
-                deltas.notice(warning)
+            tokens = usage.input + usage.cache_read + usage.cache_write
+            if tokens >= SMALLEST_WINDOW and not self.endpoint.at_vendor:
+                await self._refuse_if_cut(request, tokens, len(body[0]) + len(body[1]), deltas)
         return message
+
+    async def _refuse_if_cut(
+        self, request: Request, tokens: int, size: int, deltas: Deltas
+    ) -> None:
+        if not self.endpoint.info.quirks.get("supportsUsageInStreaming", True):
+            return  # the user says that its counts mean nothing
+        is_ollama = self.provider == "ollama" or self.endpoint.address.port == OLLAMA_PORT
+        if is_ollama and self.served_window is None:
+            self.served_window = await ollama_window(self._transport, self.id, deltas)
+            if self.served_window:  # from here on, compaction keeps requests within it
+                check_fit(request, tokens, self.served_window)
+        request.cache[self].words.check(request, tokens, size)
 
     def body(self, request: Request) -> tuple[bytes, bytes]:
         """The request's JSON, in two parts."""
