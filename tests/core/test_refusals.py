@@ -161,11 +161,22 @@ def test_h10_only_the_rejected_image_is_left_out(rig, session, wire):
     assert b"image left out: the server refused it" in last
 
 
+def test_h10_a_prompt_is_never_answered_without_its_own_attachment(rig):
+    model = wire_model("openai_chat", rig.server.url)
+    asked = request(UserMessage([Text("Is this a cat?"), Image("YmFk", "image/png")]))
+    rig.server.answers[:] = [*[error("Could not process image")] * 2, CHAT.says()]
+    with pytest.raises(ProviderError, match="again without the attachment"):
+        ask(model, asked)
+    asked.messages.append(UserMessage([Text("Then tell me of cats.")]))
+    assert ask(model, asked).dropped == ("new attachments",)
+
+
 def test_h10_older_images_go_too_if_that_is_not_enough(rig):
     model = wire_model("openai_chat", rig.server.url)
     asked = request(UserMessage([Image("b2xk", "image/png")]))
     rig.server.answers[:] = [CHAT.says(), whole(413), whole(413), CHAT.says()]
     asked.messages.extend([ask(model, asked), UserMessage([Image("bmV3", "image/png")])])
+    asked.messages.append(UserMessage([Text("Never mind those.")]))
     assert ask(model, asked).dropped == ("attachments",)
     assert [sent.raw.count(b"base64") for sent in rig.requests] == [1, 2, 1, 0]
 
@@ -188,6 +199,7 @@ def test_s20_a_remedy_that_did_not_help_is_undone(rig):
     refusal = error("With reasoning_effort, an image is not allowed")
     rig.server.answers[:] = [refusal, refusal, CHAT.says()]
     asked = request(UserMessage([Image("QUJD", "image/png")]), thinking_level="low")
+    asked.messages.append(UserMessage([Text("Never mind that.")]))
     assert ask(wire_model("openai_chat", rig.server.url), asked).dropped == ("new attachments",)
     assert rig.requests[-1].body["reasoning_effort"] == "low"
 

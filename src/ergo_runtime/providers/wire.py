@@ -9,12 +9,12 @@ from typing import Any, ClassVar
 import msgspec
 from msgspec import Struct, field
 
-from ..messages import AssistantMessage, InputKind, Part, ToolResult
+from ..messages import AssistantMessage, InputKind, Part, Text, ToolResult, UserMessage
 from ..text import well_formed
 from .cutting import OLLAMA_PORT, SMALLEST_WINDOW, WordCount, check_fit, ollama_window
 from .endpoint import Endpoint
 from .failures import BadRequest
-from .history import History
+from .history import ALL_FILES, NEW_FILES, History
 from .levels import COMMON, nearest_level
 from .model import Deltas, Request
 from .reader import Reader
@@ -210,9 +210,19 @@ class WireModel(ABC):
         refused = {without(*kept.dropping), without(*helped)}
         for remedy in remedies(error, self.extras):
             if remedy not in tried and without(*helped, remedy) not in refused:
+                if remedy in (NEW_FILES, ALL_FILES) and _has_just_attached(request):
+                    fix = "Send it again without the attachment, or choose another model."
+                    kept.dropping, kept.encoded = (), None
+                    raise BadRequest(error.cause, error.words, fix) from None
                 tried[remedy] = error.words
                 return remedy
         return None
+
+
+def _has_just_attached(request: Request) -> bool:
+    """An answer that has not seen the prompt's own files would be a guess."""
+    last = request.messages[-1]
+    return isinstance(last, UserMessage) and any(type(part) is not Text for part in last.content)
 
 
 def encode(value: object) -> bytes:
