@@ -4,11 +4,12 @@ import os
 import re
 import shlex
 from collections.abc import Collection, Iterable, Iterator
+from fnmatch import fnmatchcase
 from typing import Literal, NamedTuple
 
 from ergo_runtime.permissions.rules import command_regex, holds_the_command, parse_rule
 from ergo_runtime.resources.aliases import OUR_NAMES
-from ergo_runtime.resources.grants import WHOLE
+from ergo_runtime.resources.grants import WHOLE, denies_part
 from ergo_runtime.resources.profile import Profile
 
 WRITERS = ("edit", "write")
@@ -46,6 +47,7 @@ def abilities_of(profile: Profile) -> Iterator[Ability]:
     for written, patterns in profile.grants.items():
         tool = written.lower()
         denied = {rule.pattern or WHOLE for rule in denials if rule.tool in _limited_by(tool)}
+        denied |= {rule.tool for rule in denials if denies_part(rule.tool, tool)}
         for pattern in patterns:
             yield Ability("tool", tool, pattern, tuple(sorted(denied)))
     yield model_of(profile)
@@ -101,6 +103,10 @@ def _within(ability: Ability, wider: Ability) -> bool:
         return outer in (WHOLE, pattern) or fits(pattern, outer)
 
     def still_denied(denial: str) -> bool:
+        if ability.name.startswith(("mcp:", "mcp__")):
+            meets = fnmatchcase(ability.name, denial) or denies_part(denial, ability.name)
+            whole_server = denial.startswith("mcp:") and denies_part(ability.name, denial)
+            return denial in ability.denied or not (meets or whole_server)
         one_command = ability.name == "bash" and "*" not in ability.pattern
         if one_command and not holds_the_command(denial, ability.pattern):
             return True

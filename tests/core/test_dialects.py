@@ -105,7 +105,7 @@ def test_copilots_edit_covers_write_only_in_its_own_files(root):
             "web_search WebFetch mcp__db__query mcp:docs",
         ),
         ("tools: [codebase, github/*, db/query, Microsoft Docs]", "mcp:github mcp__db__query"),
-        ("tools: mcp__db, mcp__docs\ndisallowedTools: mcp__db__drop", "mcp:docs"),
+        ("tools: mcp__db, mcp__docs\ndisallowedTools: mcp__db__drop", "mcp:db mcp:docs"),
         ("tools: mcp__db__query, mcp__docs__get\ndisallowedTools: mcp__db", "mcp__docs__get"),
         ("tools: WebFetch(domain:example.com), Read", ""),
     ],

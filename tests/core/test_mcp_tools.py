@@ -43,7 +43,10 @@ DOWN = ServerConfig(command="/no/such/server")
         ({"tools": "mcp:A"}, "a__x a__y", "a"),
         ({"tools": "mcp__a"}, "a__x a__y", "a"),
         ({"tools": "mcp__a_b__X"}, "a_b__x", "a_b"),
-        ({"tools": "mcp__a, mcp:a_b", "disallowedTools": "mcp__a__y"}, "a_b__x", "a_b"),
+        ({"tools": "mcp__a, mcp:a_b", "disallowedTools": "mcp__a__y"}, "a__x a_b__x", "a a_b"),
+        ({"tools": "mcp:*, !mcp__*__x"}, "a__y", "a a_b"),
+        ({"tools": "mcp:*", "disallowedTools": "mcp__a"}, "a_b__x", "a a_b"),
+        ({"tools": "mcp:a, mcp:a_b", "scoped-tools": '"!mcp:a"'}, "a_b__x", "a_b"),
         ({"tools": "none"}, "", ""),
     ],
 )
@@ -374,3 +377,21 @@ def test_a_hidden_tool_is_neither_offered_nor_called(lab):
 def test_m8_a_result_that_ends_in_half_a_character_arrives(lab):
     played = lab.play(lab.server("halve", config={"timeout": 5}), use("halve"))
     assert texts(played)[0].startswith("cut here")
+
+
+def test_a_tool_that_a_profile_denies_never_runs_and_the_others_can_be_proposed(lab):
+    lab.agent(tools="mcp:s, !mcp__s__drop.all")
+    settings = {"store": FileStore(lab.folder / "log")}
+    server = lab.server("keep", "drop.all")
+    played = lab.play(server, use("drop.all"), **settings)
+    assert offered(played) == ["mcp__s__keep"] and played.tool_results[0].is_error
+    [proposal] = lab.play(
+        server, use("keep"), policy=Policy("propose"), **settings
+    ).result.proposals
+
+    async def apply(runtime):
+        return await runtime.apply(proposal)
+
+    result = Runtime(lab.folder, **lab.settings(server, **settings)).sync(apply)
+    assert result.status == "completed"
+    assert [call["params"]["name"] for call in lab.received("tools/call")] == ["keep"]

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from ergo_agent.abilities import READERS, WRITERS
 from ergo_agent.sync_record import Places
-from ergo_runtime.resources.grants import WHOLE
+from ergo_runtime.resources.grants import WHOLE, denies_part
 from ergo_runtime.resources.profile import Profile
 
 # As the gate applies them: what may not be read may not be searched, listed or changed either.
@@ -51,7 +51,11 @@ class Draft:
     def denials(self, tool: str) -> list[str]:
         """The patterns of the calls to this tool that are denied."""
         rules = (rule[:-1].partition("(") for rule in self.profile.denials)
-        return [text for named, _, text in rules if tool in _DENIAL_COVERS.get(named, (named,))]
+        return [
+            text
+            for named, _, text in rules
+            if tool in _DENIAL_COVERS.get(named, (named,)) or denies_part(named, tool)
+        ]
 
     def take(self, *tools: str) -> bool:
         """Keeps these tools, if it has every one of them whole."""

@@ -82,7 +82,14 @@ class Agent:
             self._tell_once(f"Going on without {', '.join(names)}. {cause}")
         for note in supply.notes:
             self._tell_once(note)
-        request = self._offer(supply.tools)
+        barred = [parse_rule(rule) for rule in self.member.profile.denials]
+        request = self._offer(
+            {
+                name: tool
+                for name, tool in supply.tools.items()
+                if not any(rule.names_any_of(tool) for rule in barred)
+            }
+        )
         if request.tools != self.request.tools:  # or the encoded prefix is kept
             self.request = self.gauge.request = request
             self.gauge.restart(self.thread.stale if starting else len(self.thread.messages))

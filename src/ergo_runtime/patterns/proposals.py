@@ -38,7 +38,8 @@ def spec_for_applying(session: Session, proposal_id: str) -> RunSpec:
     spec, tool = offer.spec, offer.proposal.tool
     maker = spec.team.members[offer.member].profile
     scopes = tuple(rule for rule in maker.scoped_tools if rule.startswith(("!", f"{tool}(")))
-    whole = (tool,) if tool in maker.all_tools or not scopes else ()
+    in_part = any(not rule.startswith("!") for rule in scopes)
+    whole = (tool,) if tool in maker.all_tools or not in_part else ()
     lead = Profile(name=maker.name, instructions="", tools=whole, scoped_tools=scopes)
     return replace(
         spec,

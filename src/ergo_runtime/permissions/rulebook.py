@@ -77,7 +77,7 @@ class Rulebook:
         return ""
 
     def _denies(self, rule: Rule, tool: Tool, paths: tuple[str, ...]) -> bool:
-        if any(map(rule.names, (tool.name, *tool.aliases, *tool.likenesses))):
+        if rule.names_any_of(tool):
             if tool.runs and rule.pattern:
                 return False
         # A file that may not be read may not be changed either: the diff would show it.

@@ -12,6 +12,9 @@ from msgspec import Struct
 from ..errors import InputError
 
 if TYPE_CHECKING:
+    from ..tools.contract import Tool
+
+if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
 
 _RULE = re.compile(r"([\w.:*-]+)(?:\((.+)\))?", re.DOTALL)
@@ -31,6 +34,10 @@ class Rule(Struct, frozen=True):
 
     def names(self, tool: str) -> bool:
         return fnmatchcase(tool.lower(), self.tool)
+
+    def names_any_of(self, tool: "Tool") -> bool:
+        """For denying: also by a name that may be another tool's."""
+        return any(map(self.names, (tool.name, *tool.aliases, *tool.likenesses)))
 
 
 @lru_cache(maxsize=1024)

@@ -1,5 +1,6 @@
 """Adding up what a profile grants and denies. Denials apply last, whatever the order."""
 
+import re
 from fnmatch import fnmatchcase
 
 from ..errors import InputError
@@ -10,6 +11,7 @@ WHOLE = "*"
 
 # The tools whose calls the gate can match with a pattern.
 _SCOPABLE = frozenset(("bash", "edit", "find", "grep", "ls", "read", "write"))
+_RULE_NAME = re.compile(r"[\w.:*-]+")
 _ALSO_LIMITED = {"read": ("grep", "git_read"), "edit": ("write",), "write": ("edit",)}
 
 
@@ -36,7 +38,7 @@ class Grants:
         if pattern != WHOLE and _enforceable(tool, pattern):
             self._denied_calls.append((tool, pattern))
             return True
-        self._denied.append(tool.lower())
+        self._denied.append((server_tool(tool) or tool).lower())
         return pattern == WHOLE
 
     def narrow(self, tool: str, patterns: list[str]) -> None:
@@ -47,7 +49,7 @@ class Grants:
                     self.grant(tool, pattern)
 
     def is_denied(self, tool: str) -> bool:
-        return any(_overlap(tool.lower(), denied) for denied in self._denied)
+        return any(_takes(denied, tool.lower()) for denied in self._denied)
 
     def settle(self) -> tuple[list[str], list[str]]:
         """The tools that are granted outright, and the rules for the others."""
@@ -60,6 +62,11 @@ class Grants:
             if affected or (tool == "read" and left.keys() & (_SCOPABLE - {"bash"})):
                 limited |= affected
                 denials.append(f"!{tool}({pattern})")
+        denials += [
+            f"!{denied}({WHOLE})"
+            for denied in self._denied
+            if any(denies_part(denied, tool) for tool in left)
+        ]
         whole = [
             tool for tool, patterns in left.items() if WHOLE in patterns and tool not in limited
         ]
@@ -83,12 +90,23 @@ def _enforceable(tool: str, pattern: str) -> bool:
     )
 
 
-def _overlap(granted: str, denied: str) -> bool:
-    """A server's tools can't be listed from here, so denying one of them denies the server."""
+def denies_part(denied: str, granted: str) -> bool:
+    """Whether a denied name or glob may fit some of the MCP tools that a grant stands for."""
+    denied, granted = _as_glob(denied), _as_glob(granted)
+    one, other = denied.partition("*")[0], granted.partition("*")[0]
+    is_server = granted.startswith("mcp__") and "*" in granted
+    return is_server and (one.startswith(other) or ("*" in denied and other.startswith(one)))
+
+
+def _takes(denied: str, granted: str) -> bool:
+    """All of the grant goes if all is denied, or if no rule can spell the part that is."""
     if fnmatchcase(granted, denied):
         return True
-    if not (granted.startswith("mcp") and denied.startswith("mcp")):
-        return False
-    names = (server_tool(name) or name for name in (granted, denied))
-    one, other = (f"mcp__{n[4:]}__*" if n.startswith("mcp:") else n for n in names)
-    return fnmatchcase(one, other) or fnmatchcase(other, one)
+    if granted.startswith("mcp") and fnmatchcase(_as_glob(granted), _as_glob(denied)):
+        return True
+    return denies_part(denied, granted) and not _RULE_NAME.fullmatch(denied)
+
+
+def _as_glob(name: str) -> str:
+    name = (server_tool(name) or name).lower()
+    return f"mcp__{name[4:]}__*" if name.startswith("mcp:") else name
