@@ -8,9 +8,8 @@ from sqlalchemy import Connection
 from ergo_runtime.checkpoints import Checkpoints
 from ergo_runtime.concurrency import in_thread
 from ergo_runtime.errors import ErgoError
-from ergo_runtime.messages import ToolResult
-from ergo_runtime.sessions.entries import MessageAdded
 from ergo_runtime.sessions.jsonl import parse_entry
+from ergo_runtime.sessions.manage import saved_outputs
 from ergo_runtime.tools.shell_output import forget_saved
 
 from .storage import leases, logs
@@ -40,12 +39,8 @@ async def delete_session(
 
 
 def _saved_outputs(db: Connection, key: str) -> list[str]:
-    paths = []
-    for entry in map(parse_entry, (body for body in logs.bodies(db, key) if b'"saved"' in body)):
-        match entry:
-            case MessageAdded(message=ToolResult(details={"saved": str(path)})):
-                paths.append(path)
-    return paths
+    bodies = (body for body in logs.bodies(db, key) if b'"saved"' in body)
+    return list(saved_outputs(map(parse_entry, bodies)))
 
 
 def _forget_files(checkpoints: Checkpoints, key: str, saved: list[str]) -> None:

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import os
 import subprocess
 import threading
 from html.parser import HTMLParser
@@ -119,6 +120,18 @@ def test_undo_in_a_copy_leaves_the_origins_changes_and_delete_forgets_them(ergo,
     ergo("sessions", "delete", session, "--yes")
     assert not list((ergo.config / "ergo/checkpoints").glob("*/*"))
     assert [found["id"] for found in report(ergo, "list")] == [copy]
+
+
+def test_delete_takes_the_saved_output_of_its_commands(ergo, root, model):
+    write_agent(root, "agent", tools="bash")
+    model.will(calls("bash", command="seq 2001"), says())
+    session = run(ergo, root, "count", "--allow", "bash")
+    log = (ergo.config / f"ergo/sessions/{session}.jsonl").read_text()
+    saved = log.partition('"saved":"')[2].partition('"')[0]
+    ergo("sessions", "delete", report(ergo, "fork")["id"], "--yes")
+    assert os.path.exists(saved)
+    ergo("sessions", "delete", session, "--yes")
+    assert not os.path.exists(saved)
 
 
 def test_j2_a_busy_session_can_be_read_and_steered_but_not_deleted(ergo, root, model, store):

@@ -12,7 +12,7 @@ import pytest
 from ergo_runtime import Options, Policy, Runtime
 from ergo_runtime.events import ToolFinished, ToolProgress
 from ergo_runtime.testing import ScriptedModel, call
-from ergo_runtime.tools import process_tree, processes
+from ergo_runtime.tools import process_tree, processes, shell_output
 
 from .kit import BYPASS, play, write_agent
 from .tool_kit import after, once, plant, use
@@ -256,3 +256,15 @@ def test_d6_cancelling_ends_a_grandchild_agents_command(root, alive):
     _, model = cancelled_once_started(root, script)
     assert len(model.requests) == 3
     assert not alive() and not os.path.exists("x")
+
+
+def test_b4_one_workspaces_saved_output_does_not_push_out_anothers(root, tmp_path, monkeypatch):
+    monkeypatch.setattr(shell_output, "_KEEP_BYTES", 30_000)
+
+    def saved_in(folder):
+        folder.mkdir(exist_ok=True)
+        return use(root, bash("seq 2001"), cwd=folder)[0].details["saved"]
+
+    quiet = saved_in(root)
+    first, *_, last = (saved_in(tmp_path / "busy") for _ in range(5))
+    assert [os.path.exists(path) for path in (quiet, first, last)] == [True, False, True]

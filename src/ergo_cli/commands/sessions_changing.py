@@ -2,6 +2,8 @@
 
 import asyncio
 import os
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -10,7 +12,7 @@ from ergo_agent.home import Home
 from ergo_agent.session_index import summaries, summary_of
 from ergo_agent.settings import Settings
 from ergo_agent.views import wording
-from ergo_runtime.errors import InputError, SessionBusy
+from ergo_runtime.errors import InputError, SessionBusy, StoreError
 from ergo_runtime.events import Compacted
 from ergo_runtime.sessions import inbox, manage
 from ergo_runtime.sessions.file_store import FileStore
@@ -215,6 +217,8 @@ def delete_command(
     Example: `ergo sessions delete 6a2d`
     """
     from ergo_runtime.checkpoints import Checkpoints
+    from ergo_runtime.sessions.entries import EntryBase
+    from ergo_runtime.tools.shell_output import forget_saved
 
     store, key = saved_sessions(), session_id(session)
     if not yes:
@@ -223,7 +227,15 @@ def delete_command(
         note(session_text.table([summary_of(open_log(key))], with_folders=True))
         if not typer.confirm("Delete it for good?", err=True):
             raise typer.Exit(1)
+    entries: Sequence[EntryBase] = ()
+    with suppress(StoreError):  # a damaged log can be deleted too
+        log = asyncio.run(store.read(key))
+        entries = log.entries[log.header.imported :]
+        # What a copy took over is still its origin's.
+        entries = [e for e in entries if e.timestamp and e.timestamp >= log.header.timestamp]
     asyncio.run(store.delete(key))
+    for path in manage.saved_outputs(entries):
+        forget_saved(path)
     Checkpoints(Home(os.environ).checkpoints).forget(key)
     summaries(store)  # takes its prompt out of the index
     if as_json:

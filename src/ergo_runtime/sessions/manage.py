@@ -1,15 +1,16 @@
 """Copying, naming and moving about in the sessions of any store. No model is asked."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Protocol, runtime_checkable
 
 from msgspec.structs import replace
 
 from ..errors import ErgoError, InputError
+from ..messages import ToolResult
 from ..text import printable
-from .entries import UPKEEP, Branched, EntryBase, Header, Named, now
+from .entries import UPKEEP, Branched, EntryBase, Header, MessageAdded, Named, now
 from .opening import open_journal
 from .session import Session
 from .store import Log, Store
@@ -58,6 +59,14 @@ async def switch(store: Store, session_id: str, to: int) -> None:
     async with open_journal(store, session_id, lambda _: None, None) as journal:
         await journal.branch(check_entry(await store.read(session_id), to))
         await journal.sync()
+
+
+def saved_outputs(entries: Iterable[object]) -> Iterator[str]:
+    """The files in which these entries' commands saved their output."""
+    for entry in entries:
+        match entry:
+            case MessageAdded(message=ToolResult(details={"saved": str(path)})):
+                yield path
 
 
 def name_of(log: Sequence[EntryBase]) -> str:

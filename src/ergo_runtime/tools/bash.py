@@ -48,7 +48,12 @@ async def bash(
         timeout: Seconds until the command is stopped.
         unconfined: Ask the user for a run outside the sandbox, if the sandbox was in the way.
     """
-    output = ShellOutput(context.progress, context.env.get("TMPDIR"), may_save=context.may_save)
+    output = ShellOutput(
+        context.progress,
+        context.env.get("TMPDIR"),
+        owner=context.workspace.root,
+        may_save=context.may_save,
+    )
     return await run_line(context, command, timeout, output)
 
 

@@ -5,6 +5,7 @@ import codecs
 import os
 import re
 import time
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -12,6 +13,7 @@ from .listing import MAX_BYTES, MAX_LINES, counted, with_notes
 
 MAX_SAVED_BYTES = 32 * 2**20
 _SAVED_PREFIX = "ergo-output-"
+_MARK_LENGTH = 8
 _KEEP_SECONDS = 24 * 3600
 _KEEP_BYTES = 512 * 2**20
 _EVENT_BYTES = 4096
@@ -27,11 +29,13 @@ class ShellOutput:
         progress: Callable[[str], None],
         temporary_folder: str | None,
         *,
+        owner: str = "",
         may_save: bool = True,
     ) -> None:
+        """`owner` is the workspace, by which the room for saved output is shared."""
         self.status: int | None = None
         """The command's exit code or minus its signal, once it has one."""
-        self._may_save = may_save
+        self._owner, self._may_save = owner, may_save
         self._progress, self._folder = progress, temporary_folder
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._unfinished = ""
@@ -53,7 +57,7 @@ class ShellOutput:
         if self._saved:
             self._saved.add(data)
         elif self._bytes > MAX_BYTES or self._lines > MAX_LINES:
-            self._saved = _SavedOutput(self._folder, self._may_save)
+            self._saved = _SavedOutput(self._folder, self._owner, self._may_save)
             self._saved.add(self._tail)
         self._tail = self._tail[-MAX_BYTES - 1 :]
         if self._timer is None:
@@ -105,7 +109,8 @@ def _last(data: bytes, size: int) -> str:
 class _SavedOutput:
     """It outlasts the run, which may pause or be continued before the model reads it."""
 
-    def __init__(self, folder: str | None, may_save: bool) -> None:
+    def __init__(self, folder: str | None, owner: str, may_save: bool) -> None:
+        import hashlib
         import tempfile
 
         self._size, self._descriptor, self.path, self._failure = 0, -1, "", ""
@@ -115,7 +120,8 @@ class _SavedOutput:
         try:
             folder = os.path.realpath(folder or tempfile.gettempdir())
             _remove_old(folder)
-            self._descriptor, self.path = tempfile.mkstemp(".log", _SAVED_PREFIX, folder)
+            mark = hashlib.sha256(os.fsencode(owner)).hexdigest()[:_MARK_LENGTH]
+            self._descriptor, self.path = tempfile.mkstemp(".log", _SAVED_PREFIX + mark, folder)
         except OSError as error:
             self._failure = error.strerror or str(error)
 
@@ -151,16 +157,21 @@ def _is_saved(name: str) -> bool:
 
 
 def _remove_old(folder: str) -> None:
+    """Over the cap, whoever holds the most loses their oldest, and not a quiet neighbour."""
     ours = []
     for name in os.listdir(folder):
         if _is_saved(name):
             with suppress(OSError):
-                status = os.lstat(path := os.path.join(folder, name))
+                status = os.lstat(os.path.join(folder, name))
                 if status.st_uid == os.getuid():
-                    ours.append((time.time() - status.st_mtime, status.st_size, path))
+                    ours.append((time.time() - status.st_mtime, status.st_size, name))
+    held: Counter[str] = Counter()
+    ranked = []
+    for age, size, name in sorted(ours):
+        held[owner := name[: len(_SAVED_PREFIX) + _MARK_LENGTH]] += size
+        ranked.append((age > _KEEP_SECONDS, held[owner], age, size, name))
     total = 0
-    for age, size, path in sorted(ours):
+    for expired, _, _, size, name in sorted(ranked):
         total += size
-        if age > _KEEP_SECONDS or total > _KEEP_BYTES:
-            with suppress(OSError):
-                os.unlink(path)
+        if expired or total > _KEEP_BYTES:
+            forget_saved(os.path.join(folder, name))
