@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from itertools import islice
@@ -116,8 +117,8 @@ def holds_the_command(pattern: str, command: str) -> bool:
 class PathPattern:
     """A glob over resolved paths. A folder stands for all that is in it.
 
-    For denying it ignores case, as some file systems do, a bare name matches at any depth, and
-    `*` also crosses folders, as it does for OpenCode.
+    For denying it ignores case and how accents are composed, as some file systems do, a bare name
+    matches at any depth, and `*` also crosses folders, as it does for OpenCode.
     """
 
     def __init__(self, pattern: str, workspace: str, *, denying: bool) -> None:
@@ -128,7 +129,8 @@ class PathPattern:
         """What the pattern spells out before its first wildcard."""
         self._fold = denying
         # Brackets may also stand for themselves, as in app/[id]/page.tsx.
-        spellings = (pattern.lower(), pattern.lower().replace("[", "[[]")) if denying else ()
+        folded = self._folded(pattern)
+        spellings = (folded, folded.replace("[", "[[]")) if denying else ()
         self._loose = [glob + below for glob in spellings for below in ("", "/*")]
         self._base = self._folded(os.path.realpath(os.path.join(workspace, start)))
         self._workspace = self._folded(workspace)
@@ -138,7 +140,7 @@ class PathPattern:
         self._any_depth = _spec([*map(self._folded, names)])
 
     def _folded(self, text: str) -> str:
-        return text.lower() if self._fold else text
+        return unicodedata.normalize("NFC", text).lower() if self._fold else text
 
     def matches(self, path: str) -> bool:
         path = self._folded(path)

@@ -13,9 +13,11 @@ from .rules import from_home, relative_to
 _SECRET = re.compile(
     r"""(?:^|/)(?:
         \.env(?:\.(?!(?:example|sample|template|dist)$)[^/]*)?$ | \.envrc$ | [^/]+\.env$
-      | [^/]+\.(?:pem|key|p12|pfx|jks|keystore|tfstate)$
+      | [^/]+\.(?:pem|key|p12|pfx|jks|keystore|ppk|tfstate|tfstate\.backup)$
       | id_(?:rsa|dsa|ecdsa|ed25519)(?![^/]*\.pub$)[^/.]*$
       | \.(?:netrc|npmrc|pypirc|pgpass|git-credentials)$ | \.?credentials\.json$
+      | \.(?:dev\.vars|htpasswd|my\.cnf|s3cfg|vault-token)$
+      | \.streamlit/secrets\.toml$ | \.cargo/credentials(?:\.toml)?$ | \.codex/auth\.json$
       | \.git/(?:.*/)?config$ | \.docker/config\.json$ | \.config/(?:gh|gcloud)(?:/|$)
       | \.(?:ssh|aws|gnupg|kube|azure)(?:/|$)
     )""",
