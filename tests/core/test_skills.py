@@ -123,3 +123,11 @@ def test_a_link_cannot_make_a_secret_a_template(root):
     (root / "prompts/templates/x.md").symlink_to(write(root / ".env", "KEY=1"))
     with pytest.raises(InputError, match="not Markdown"):
         sent(root, "/x")
+
+
+def test_an_empty_template_is_refused_rather_than_sending_its_arguments_alone(root):
+    write_agent(root, "agent")
+    (root / "prompts/templates").mkdir(parents=True)
+    (root / "prompts/templates/review.md").touch()
+    with pytest.raises(InputError, match=r"review\.md: It has no text"):
+        play(root, ["Done."], prompt="/review all")

@@ -39,7 +39,8 @@ def expand_command(prompt: str, roots: Sequence[Root]) -> str:
         if not root.trusted:
             fix = "Read it, then run `ergo trust`, or add --trust for one command."
             raise InputError("Its project is not trusted.", fix, path=item.path)
-        body = read_body(item.path)
+        if not (body := read_body(item.path)).strip():
+            raise InputError("It has no text to send.", "Write its instructions.", path=item.path)
         if not is_skill:
             return fill_template(body, arguments)
         folder = os.path.dirname(item.path)
