@@ -249,3 +249,12 @@ def test_images_are_not_saved_through_a_linked_folder(use, site, workspace, tmp_
 def test_a_failed_image_says_why_and_saves_nothing(use, workspace, answer, words):
     assert words in use(openrouter, answer, fails=True, prompt="p")
     assert not list(workspace.iterdir())
+
+
+def test_a_redirect_to_another_server_carries_neither_the_key_nor_a_cookie():
+    with Site(whole(200, {})) as other:
+        there = other.origin.replace("127.0.0.1", "localhost")  # an address gets no cookie anyway
+        with Site(whole(302, Location=there, Set_Cookie=f"session={KEY}")) as first:
+            service = Service("It", first.origin.replace("127.0.0.1", "localhost"), "URL", {}, KEY)
+            assert asyncio.run(service.ask("/search", dict)) == {}
+    assert KEY not in str(other.requests[0].headers)

@@ -70,7 +70,9 @@ class Service:
         headers = {**_HEADERS, **({"Range": f"bytes={start}-"} if start else {})}
         timeout = aiohttp.ClientTimeout(connect=self.seconds, sock_read=self.seconds)
         try:
-            async with aiohttp.ClientSession(timeout=timeout, headers=headers) as session:
+            async with aiohttp.ClientSession(
+                timeout=timeout, headers=headers, cookie_jar=aiohttp.DummyCookieJar()
+            ) as session:
                 for _ in range(_MAX_REDIRECTS + 1):
                     place = Address(url.scheme, url.host or "", url.port or 0, "", "")
                     keyed = self.key and url.origin() == first.origin()
