@@ -243,3 +243,15 @@ def test_b5_a_request_that_holds_a_key_is_refused_and_logged_without_it(desk):
 def test_its_variables_are_written_as_an_mcp_servers_are(written):
     agent = ExternalAgent(command="agent", env={"AT": written})
     assert agent.environment({"PLACE": "here"})[0] == {"AT": "here"}
+
+
+def test_b5_a_key_among_its_arguments_reaches_the_agent_but_not_the_log(desk):
+    keys = ["hunter2-hunter2", "sk-" + "a1" * 12, "f0" * 16]
+    peer = desk.script(
+        [["python", "note('argv', sys.argv)"], write(desk.work / "a", keys[0]), DONE]
+    )
+    peer.entry["args"] += ["--api-key", keys[0], f"--login={keys[1]}", keys[2], "--fast"]
+    played = desk.run(policy=BYPASS)
+    assert played.result.status == "completed" and keys[0] in peer.noted("argv")[0]
+    log = repr(asyncio.run(desk.store.read(played.result.session_id)).entries)
+    assert "--fast" in log and not [key for key in keys if key in log]

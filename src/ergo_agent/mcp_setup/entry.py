@@ -13,9 +13,10 @@ from ergo_runtime.errors import InputError
 from ergo_runtime.integrations.mcp.config import OAuthConfig, Sampling, ServerConfig, check_name
 from ergo_runtime.providers.endpoint import SHORTEST_SECRET
 from ergo_runtime.tools.environment import VARIABLE, child_environment
+from ergo_runtime.written_keys import is_key
 
 from .files import Entry
-from .secrets import is_key, written_secrets
+from .secrets import written_secrets
 
 _Scalar = str | bool | int | float
 _Seconds = Annotated[float, Meta(gt=0, le=1e9)]

@@ -15,7 +15,6 @@ from ergo_runtime.sessions import entries
 from ..powers import Power, Reach, Teammate, starts_external
 from ..records import Shown
 from ..roster import AgentInfo, AgentKind, Offer, Roster, order_of, roster_of
-from ..settings.secrets import masked_line
 from ..storage import logs
 from ..storage.tables import runs
 from .context import Call, Reading
@@ -123,7 +122,7 @@ async def get_agent(call: Reading, name: AgentName, kind: AgentKind | None = Non
             nodes=nodes,
             edges=edges,
             path=((graph.path if graph else profile.path) or None) if is_admin else None,
-            command=(masked_line(profile.external or "") or None) if is_admin else None,
+            command=(profile.external or None) if is_admin else None,
         )
 
     return Json(await in_thread(describe))

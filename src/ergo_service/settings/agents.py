@@ -17,6 +17,7 @@ from ergo_runtime.resources.profile import name_key
 from ergo_runtime.resources.team import find_profile
 from ergo_runtime.text import excerpt
 from ergo_runtime.tools.environment import child_environment
+from ergo_runtime.written_keys import keys_among, masked, secrets_among
 
 from ..errors import NotFound
 from .secrets import (
@@ -27,11 +28,8 @@ from .secrets import (
     as_words,
     as_written,
     check_program,
-    keys_among,
-    masked,
     require_local,
     scrubbed,
-    secrets_among,
     unmasked,
     with_values,
 )
@@ -143,7 +141,7 @@ def _revised(
     typed = [(form.command or command).strip(), *(args if form.args is None else form.args)]
     words = unmasked(typed, stored)
     if set(keys_among(words)) - set(keys_among(stored)):
-        cause = "An argument looks like a key, and an agent's arguments are kept in logs."
+        cause = "An argument looks like a key, and other programs can see a command line."
         raise InputError(cause, "Give the key in its environment.")
     env, kept = with_values(old.get("env"), form.env, partial(as_written, local=local))
     new["command"] = words[0]

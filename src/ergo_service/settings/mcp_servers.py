@@ -17,6 +17,7 @@ from ergo_runtime.errors import InputError, ToolError
 from ergo_runtime.integrations.mcp.config import ServerConfig
 from ergo_runtime.integrations.mcp.servers import Servers
 from ergo_runtime.text import excerpt
+from ergo_runtime.written_keys import masked, secrets_among
 
 from .secrets import (
     Line,
@@ -27,11 +28,9 @@ from .secrets import (
     as_words,
     as_written,
     check_program,
-    masked,
     refuse_to_move,
     require_local,
     scrubbed,
-    secrets_among,
     unmasked,
     with_values,
 )

@@ -14,10 +14,11 @@ from ergo_runtime.providers.catalog import Catalog, split_model
 from ergo_runtime.providers.model import Model
 from ergo_runtime.providers.table import provider_of
 from ergo_runtime.text import excerpt
+from ergo_runtime.written_keys import secrets_among
 
 from ..errors import Conflict
 from . import providers
-from .secrets import Line, require_local, scrubbed, secrets_among
+from .secrets import Line, require_local, scrubbed
 from .sections import Form, Section, read_settings_file, revision_of
 from .shown import Named, Trial
 

@@ -13,10 +13,10 @@ from ergo_agent.settings import Settings, from_environment
 from ergo_runtime.concurrency import in_thread
 from ergo_runtime.errors import InputError
 from ergo_runtime.providers.table import APIS
+from ergo_runtime.written_keys import masked
 
 from ..service import Service
 from . import agents, mcp_servers, models, providers
-from .secrets import masked
 from .sections import revision_of
 from .shown import DefaultModel, Fixed, Listing, Overview
 

@@ -15,6 +15,7 @@ from ergo_runtime.providers.catalog import Catalog
 from ergo_runtime.providers.config import ModelConfig, ProviderEntry
 from ergo_runtime.providers.keys import sendable
 from ergo_runtime.providers.table import PROVIDERS, Provider, provider_of
+from ergo_runtime.written_keys import masked
 
 from ..api.bodies import Body
 from ..errors import Conflict
@@ -24,7 +25,6 @@ from .secrets import (
     Variable,
     Words,
     as_object,
-    masked,
     refuse_to_move,
     require_local,
     unmasked,

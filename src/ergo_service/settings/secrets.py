@@ -1,30 +1,23 @@
 """Secrets go into a form, and never come out."""
 
 import re
-import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field
 
-from ergo_agent.mcp_setup.files import BARE, Entry
-from ergo_agent.mcp_setup.secrets import written_secrets
+from ergo_agent.mcp_setup.files import BARE
 from ergo_runtime.errors import InputError
-from ergo_runtime.tools.environment import VARIABLE
+from ergo_runtime.written_keys import HIDDEN, URL, masked
 
 from ..api.bodies import Body
 from ..errors import Conflict, Forbidden
 
-HIDDEN = "[hidden]"
 Line = Annotated[str, Field(max_length=16_384)]
 Words = Annotated[list[Line], Field(max_length=1000)]
 
 _NEVER_SET = "ERGO_LITERAL"
 _SHORTEST_SCRUBBED = 4
-_URL = re.compile(r"""([a-zA-Z][\w+.-]{0,20}://)(?:([^/\s]*)@)?([^/?#\s"']*)([^\s"']*)""")
-_PARAMETER = re.compile(r"(?<=[?&#])([^=&#]*=)?([^&#]+)")
-_OPAQUE = re.compile(r"(?<![\w+=-])(?=(?:[\w+=-]*?\d){3}|[\w+=-]{40})[\w+=-]{20,}")
 
 
 class Variable(Body):
@@ -78,42 +71,11 @@ def check_program(old: Mapping[str, Any], new: Mapping[str, Any], kept: Sequence
 
     def destinations(entry: Mapping[str, Any]) -> set[str]:
         texts = map(str, [entry.get("args"), *as_object(entry.get("env")).values()])
-        hosts = (found[1] + found[3] for text in texts for found in _URL.finditer(text))
+        hosts = (found[1] + found[3] for text in texts for found in URL.finditer(text))
         return {str(entry.get("command")), *hosts}
 
     if destinations(new) - destinations(old):
         refuse_to_move(kept, "program or address")
-
-
-def keys_among(words: Sequence[str]) -> list[str]:
-    """What a command line names as a key, or has in a key's form."""
-    return list(written_secrets(Entry("", {"args": list(words)}, Path(), False), {}))
-
-
-def secrets_among(words: Sequence[str]) -> list[str]:
-    """With all else that could be one. Longest first."""
-    found = keys_among(words)
-    for word in (VARIABLE.sub(lambda variable: variable[2] or " ", word) for word in words):
-        for _, user, _, rest in _URL.findall(word):
-            values = (v for name, v in _PARAMETER.findall(rest) if not name.endswith("version="))
-            found += [user, *values, *_OPAQUE.findall(rest.partition("?")[0])]
-        if not word.startswith(("/", "~", ".")):
-            found += _OPAQUE.findall(re.sub(r"^-[\w-]+=", "", _URL.sub(" ", word)))
-    return sorted(set(filter(None, found)), key=len, reverse=True)
-
-
-def masked(words: Sequence[str]) -> list[str]:
-    """An address, or a command's arguments."""
-    whole = (
-        re.escape(each) if len(each) >= 8 else rf"(?<![\w.]){re.escape(each)}(?![\w.])"
-        for each in secrets_among(words)
-    )
-    pattern = "|".join(whole)
-    return [re.sub(pattern, HIDDEN, word) if pattern else word for word in words]
-
-
-def masked_line(command: str) -> str:
-    return shlex.join(masked(shlex.split(command)))
 
 
 def unmasked(typed: Sequence[str], stored: Sequence[str]) -> list[str]:

@@ -6,10 +6,11 @@ from importlib import import_module
 from ergo_agent.host import Host
 from ergo_runtime.concurrency import in_thread
 from ergo_runtime.errors import ErgoError, InputError
+from ergo_runtime.written_keys import secrets_among
 
 from ..errors import NotFound
 from ..service import Service
-from .secrets import scrubbed, secrets_among
+from .secrets import scrubbed
 from .shown import Trial
 
 

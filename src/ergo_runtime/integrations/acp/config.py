@@ -10,6 +10,7 @@ from ...resources.code_root import CodeRoot
 from ...resources.profile import Profile, name_key
 from ...sessions.entries import RunSpec
 from ...tools.environment import KEY_NAME, VARIABLE
+from ...written_keys import keys_among, masked
 
 OUTSIDE_THE_GATE = (
     "Its own process is outside Ergo's gate and sandbox: it can read, change and send whatever "
@@ -30,7 +31,7 @@ class ExternalAgent:
     """A program that speaks the Agent Client Protocol on its standard input and output."""
 
     command: str
-    args: Sequence[str] = ()
+    args: Sequence[str] = field(default=(), repr=False)
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     """On top of the allowlisted environment. `${VAR}` is filled in from the runtime's."""
     workspace_root: str = "."
@@ -52,7 +53,7 @@ class ExternalAgent:
             raise InputError(cause, "Take it out.")
 
     def environment(self, host: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
-        """Its own variables, and the values in them that look like keys."""
+        """Its own variables, and what looks like a key in them or in its arguments."""
         named = []
 
         def fill(found: re.Match[str]) -> str:
@@ -64,7 +65,8 @@ class ExternalAgent:
 
         own = {name: VARIABLE.sub(fill, value) for name, value in self.env.items()}
         pairs = [*named, *own.items()]
-        return own, [v for n, v in pairs if KEY_NAME.search(n) and len(v) >= _SHORTEST_SECRET]
+        keys = [*keys_among(self.args), *(v for n, v in pairs if KEY_NAME.search(n))]
+        return own, [key for key in keys if len(key) >= _SHORTEST_SECRET]
 
 
 class ExternalRoot(CodeRoot):
@@ -85,12 +87,12 @@ class ExternalRoot(CodeRoot):
             raise InputError(f"'{name}' can't be an external agent's name.", fix)
         if name_key(name) in self.agents.usable:
             raise InputError(f"Two external agents are called '{name}'.", "Rename one of them.")
-        # A run records its profiles, so the environment, which may hold keys, stays out of it.
+        # A run records its profiles, so the environment and whatever may be a key stay out of it.
         profile = self.agents.usable[name_key(name)] = Profile(
             name=name,
             description=agent.description or "An external agent, with its own model and tools.",
             instructions="",
-            external=shlex.join([agent.command, *agent.args]),
+            external=shlex.join([agent.command, *masked(agent.args)]),
             path=f"{self.source}#{name}",
         )
         self.external[profile.path] = agent
