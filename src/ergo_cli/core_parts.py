@@ -36,6 +36,7 @@ PARTS = {
             "test_external_sessions.py",
             "test_mcp_questions.py",
             "test_mcp_tools.py",
+            "test_recordings.py",
         ),
     ),
     "graphs": Part(("patterns/graph",), ("test_graph*",)),
