@@ -308,10 +308,13 @@ class Runtime:
         async with turn, open_journal(self.store, session, lambda _: None, None) as journal:
             await drop(journal, key)
 
-    async def send(self, session: str, text: str, *, follow_up: bool = False) -> str:
-        """Steer a run in any process that shares the store, or queue a follow-up. Gives an id."""
+    async def send(self, session: str, text: str, *, follow_up: bool = False, id: str = "") -> str:
+        """Steer a run in any process that shares the store, or queue a follow-up. Gives an id.
+
+        Messages that are given the same `id`, of up to 64 letters and digits, are read once.
+        """
         await self.store.read(session)
-        return await self._send(session, text, follow_up)
+        return await self._send(session, text, follow_up, id)
 
     @asynccontextmanager
     async def revisit(
@@ -401,12 +404,12 @@ class Runtime:
         session = key.rpartition("-")[0] or key
         return key, session, self._applying.setdefault(session, asyncio.Lock())
 
-    async def _send(self, session: str, text: str, follow_up: bool) -> str:
+    async def _send(self, session: str, text: str, follow_up: bool, id: str = "") -> str:
         if self.extensions and (command := self.extensions.command_in(text)):
             text = await self.extensions.expand(*command)
         else:
             text = expand_command(text, self.roots)
-        return await send(self.store, session, text, follow_up=follow_up)
+        return await send(self.store, session, text, follow_up=follow_up, id=id)
 
     def _launch(self, session: str, work: Work, shape: Shape | None) -> Run[Any]:
         run: Run[Any] = Run(session, work, partial(self._send, session), shape)

@@ -70,7 +70,11 @@ def test_streams_cut_at_random_on_two_instances_equal_a_replay(pair):
     by_seq = {event["id"]: event for event in replay}
     assert all(by_seq[event["seq"]] == event | {"id": event["seq"]} for event in shown["events"])
     assert [event["type"] for event in shown["events"]].count("run_started") == 3
-    (fork,) = shown["forks"]
+    last = api.get(f"{path}/transcript?runs=2")
+    rest = api.get(f"{path}/transcript?runs=2&before={last['earlier']}")
+    assert [event["type"] for event in last["events"]].count("run_started") == 2
+    assert (rest["events"] + last["events"], rest["earlier"]) == (shown["events"], None)
+    (fork,) = rest["forks"] + last["forks"]
     assert (len(fork["heads"]), fork["index"], fork["heads"][2]) == (3, 2, shown["seq"])
 
 

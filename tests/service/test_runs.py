@@ -55,11 +55,20 @@ def test_cancelling_ends_a_running_a_paused_and_a_queued_run(api):
 
 def test_messages_wait_in_the_inbox_of_a_paused_run(api):
     run = api.run(call("write", path="steered.txt", content="x"), "Done.")
-    api.post(f"/v1/runs/{run['id']}/follow-up", {"text": "Later."})
+
+    def follow_up():
+        path, key = f"/v1/runs/{run['id']}/follow-up", {"Idempotency-Key": "later"}
+        return api.post(path, {"text": "Later."}, headers=key, code=202)
+
+    queued = follow_up()
+    assert follow_up() == queued
+    assert len(api.get(f"/v1/sessions/{run['sessionId']}/inbox")["items"]) == 1
     api.post(f"/v1/runs/{run['id']}/steer", {"text": script("Steered.")})
     api.post(f"/v1/approvals/{run['approvals'][0]['id']}/deny", {"reason": "No."})
     assert api.wait(run)["text"] == "You said: Later."
     api.post(f"/v1/runs/{run['id']}/steer", {"text": "Too late."}, code=409)
+    assert follow_up() == queued
+    assert not api.get(f"/v1/sessions/{run['sessionId']}/inbox")["items"]
 
 
 def test_a_stopped_run_goes_on_with_a_higher_budget(api):

@@ -1,6 +1,7 @@
 """Messages that are sent while a run is under way: steering, and follow-ups."""
 
 import os
+import re
 
 from ..errors import InputError
 from ..messages import Text, UserMessage, text_of
@@ -12,14 +13,16 @@ from .store import Posted, Store
 MAX_WAITING = 1000
 
 
-async def send(store: Store, session_id: str, text: str, *, follow_up: bool) -> str:
+async def send(store: Store, session_id: str, text: str, *, follow_up: bool, id: str = "") -> str:
     """Gives the message's id."""
     if not text.strip():
         raise InputError("The message is empty.", "Say what the agent should do.")
+    if not re.fullmatch("[A-Za-z0-9]{0,64}", id):  # it becomes part of a file's name
+        raise InputError("That is no id for a message.", "Give up to 64 letters and digits.")
     if len(await store.inbox(session_id)) >= MAX_WAITING:
         cause = f"{MAX_WAITING:,} messages are already waiting for session {session_id}."
         raise InputError(cause, "Let its run take them first.")
-    posted = Posted(os.urandom(8).hex(), UserMessage([Text(well_formed(text))]), follow_up)
+    posted = Posted(id or os.urandom(8).hex(), UserMessage([Text(well_formed(text))]), follow_up)
     await store.post(session_id, posted)
     return posted.id
 

@@ -59,11 +59,17 @@ async def run_events(
 
 
 @router.get("/sessions/{session_id}/transcript", **returns(Transcript[DURABLE_EVENT]))
-async def get_transcript(call: Reading, session_id: PathId) -> Response:
+async def get_transcript(
+    call: Reading,
+    session_id: PathId,
+    runs: Annotated[int, Query(ge=0, le=2**53, description="Only so many, from the end.")] = 0,
+    before: Annotated[int, Query(ge=0, le=2**53, description="A reply's `earlier`.")] = 0,
+) -> Response:
     """The durable events of the current branch, and the prompts on it that have alternatives."""
 
     def read(db: Connection) -> bytes:
-        return msgspec.json.encode(transcript(db, *log_of(db, session_id, call.caller)))
+        header, seq = log_of(db, session_id, call.caller)
+        return msgspec.json.encode(transcript(db, header, seq, runs, before))
 
     return Response(await call.service.database.read(read), media_type=Json.media_type)
 

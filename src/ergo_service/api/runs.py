@@ -1,5 +1,6 @@
 """Starting, finding and steering runs."""
 
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Header, Query
@@ -127,9 +128,8 @@ async def _passed_on(call: Call, run: RunInfo, wait: float) -> Json:
 async def _send(call: Call, run_id: str, text: str, given: str, *, follow_up: bool) -> Json:
     service, caller = call.service, call.caller
     key = given and resending.message_id(run_id, given, text, follow_up)
-    if key and await service.database.read(
-        lambda db: resending.has_arrived(db, run_id, caller, key)
-    ):
+    is_known = partial(resending.has_arrived, run_id=run_id, caller=caller, message=key)
+    if bool(key) and await service.database.read(is_known):
         return Json(Queued(key), 202)
     run = await service.database.read(lambda db: steering.listening(db, run_id, caller))
     key = await service.hosting.runtime.send(run.session_id, text, follow_up=follow_up, id=key)

@@ -100,7 +100,7 @@ async def list_served_models(call: Administering, name: Name, asked: ProviderTri
 async def _try_provider(call: Call, name: str, asked: ProviderTrial, how: models.Attempt) -> Json:
     host = await current_host(call.service)
     model = f"{name}/{asked.model}"
-    _, base_url = call.service.hosting.model_within(call.caller, model)
+    _, base_url = call.service.hosting.model_within(call.caller, model, call.local)
     return Json(await models.trial(host, model, base_url, asked.draft, call.local, how))
 
 

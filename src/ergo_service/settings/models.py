@@ -16,10 +16,9 @@ from ergo_runtime.providers.table import provider_of
 from ergo_runtime.text import excerpt
 from ergo_runtime.written_keys import secrets_among
 
-from ..errors import Conflict
 from . import providers
 from .secrets import Line, require_local, scrubbed
-from .sections import Form, Section, read_settings_file, revision_of
+from .sections import Form, Section, read_settings_file, revision_of, stale
 from .shown import Named, Trial
 
 Attempt = Callable[[Model], Awaitable[Trial]]
@@ -48,8 +47,7 @@ def save_default(host: Host, form: ModelForm, local: bool) -> None:
     def revise(ours: dict[str, Any]) -> dict[str, Any]:
         old = ours.get("model") or ""
         if form.revision != revision_of(old):
-            cause = f"The model in {section.path} may have changed since you read it."
-            raise Conflict(cause, "Read it again, then redo your change.", code="changed-meanwhile")
+            raise stale(form.revision, f"The model in {section.path}")
         if ours.get("baseUrl") and old and provider_of(old) != provider_of(model):
             cause = f"It has a baseUrl for {old}, which the new model would be sent to."
             raise InputError(cause, "Take that out first.", path=section.path)

@@ -23,6 +23,7 @@ from .secrets import as_object
 
 # Keyed, or a revision would let a short password be guessed.
 _REVISION_KEY = os.urandom(32)
+_KEY_NAME = os.urandom(4).hex()
 
 
 class Form(Body):
@@ -33,7 +34,19 @@ class Form(Body):
 
 
 def revision_of(written: object) -> str:
-    return hmac.new(_REVISION_KEY, json.dumps(written).encode(), "sha256").hexdigest()[:24]
+    digest = hmac.new(_REVISION_KEY, json.dumps(written).encode(), "sha256").hexdigest()
+    return f"{_KEY_NAME}-{digest[:24]}"
+
+
+def stale(revision: str | None, what: str) -> Conflict:
+    fix, (key_name, dash, _) = (
+        "Read it again, then redo your change.",
+        (revision or "").partition("-"),
+    )
+    if dash and key_name != _KEY_NAME:
+        cause = f"{what} may have changed: the server has restarted since you read it."
+        return Conflict(cause, fix, code="restarted")
+    return Conflict(f"{what} has changed since you read it.", fix, code="changed-meanwhile")
 
 
 def read_checked(check: Callable[[Path], object], path: Path) -> dict[str, Any]:
@@ -112,5 +125,4 @@ class Section:
             cause = f"There is already an entry '{key}' in {self.path}."
             raise Conflict(cause, "Edit that one, or choose another name.", code="exists")
         if revision and revision != (key in entries and revision_of(entries[key])):
-            cause = f"'{key}' in {self.path} may have changed since you read it."
-            raise Conflict(cause, "Read it again, then redo your change.", code="changed-meanwhile")
+            raise stale(revision, f"'{key}' in {self.path}")

@@ -53,6 +53,12 @@ class Fold:
         run_id = "" if between_runs else getattr(shown, "run_id", "")
         return frames.durable(shown, entry.seq, entry.timestamp, run_id)
 
+    def skim(self, seq: int, entry: entries.EntryBase | None) -> None:
+        """In place of `take`, for the outline alone: that needs only starts, moves and names."""
+        if entry:
+            self.take(entry, seq)
+        self.seq = seq
+
     def has_overtaken(self, event: events.Event, after: int) -> bool:
         """Whether the log has replaced a transient event that came just after that entry."""
         if isinstance(event, events.Notice):
