@@ -61,6 +61,13 @@ async function bundle() {
   for (const name of await readdir(join(here, "static"))) {
     files.set(name, await readFile(join(here, "static", name), "utf8"));
   }
+  // Otherwise the browser would learn of them only once it has app.js.
+  const preloads = metafile.outputs["out/app.js"].imports
+    .filter(({ kind }) => kind === "import-statement")
+    .map(
+      ({ path }) => `  <link rel="modulepreload" href="/assets/${names.get(basename(path))}">\n  `,
+    );
+  files.set("index.html", files.get("index.html").replace("</head>", `${preloads.join("")}$&`));
   return files.set("licenses.txt", await licences(Object.keys(metafile.inputs)));
 }
 

@@ -93,6 +93,7 @@ def test_hostile_markdown_stays_text(page):
         [address, "_blank", "noopener noreferrer"]
         for address in ("http://127.0.0.1:9/pixel.png?secret", "https://example.com/")
     ]
+    expect(reply.locator("a").first).to_have_text("leak (not loaded: open it at 127.0.0.1:9)")
     assert page.evaluate("window.ran") is None
     expect(button(page, "Send")).to_be_visible()
     act(page, ">" * 20_000 + " deep")
@@ -160,6 +161,21 @@ def test_earlier_messages_come_as_the_reader_scrolls_up(browser, server):
             shown = replies(page).count()
         button(page, "Go to the end").click()
         expect(replies(page).last).to_be_in_viewport()
+
+
+def test_a_long_answer_and_a_long_diff_are_drawn_whole(page, server):
+    code = "\n".join(f"weigh({number}, 'kg')" for number in range(1500))
+    lines = "".join(f"line {number}\n" for number in range(1000))
+    answer = f"[Begin][note]\n\n```python\n{code}\n```\n\n```\n{code}\n```\n\n[note]: https://example.com"
+    act(page, call("write", path="long.txt", content=lines), answer)
+    button(page, "Show the other 603 lines").click()
+    expect(page.locator(".diff-added")).to_have_count(1000)
+    button(page, "Approve").click()
+    expect(page.locator(".ending")).to_be_visible()
+    page.reload()
+    expect(replies(page).get_by_role("link", name="Begin")).to_be_visible()
+    expect(page.locator(".hljs-string")).to_have_count(1500)
+    assert replies(page).locator("pre").all_text_contents() == [code, code]
 
 
 def test_the_keyboard_is_enough(page, server):

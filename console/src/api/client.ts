@@ -5,7 +5,11 @@ import { signal } from "@preact/signals";
 const TOKEN_KEY = "ergo.token";
 export const token = signal(localStorage.getItem(TOKEN_KEY));
 
-export function setToken(value: string | null): void {
+/** Why the last token, or link, was not taken. */
+export const refusal = signal<unknown>(null);
+
+export function setToken(value: string | null, cause: unknown = null): void {
+  refusal.value = cause;
   if (value) localStorage.setItem(TOKEN_KEY, value);
   else localStorage.removeItem(TOKEN_KEY);
   token.value = value;
@@ -52,9 +56,11 @@ export async function request(
     },
   );
   if (response.ok) return response;
-  if (response.status === 401 && bearer === token.peek()) setToken(null);
   const { error } = await response.json().catch(() => ({}));
   const message = error?.message ?? `The server answered with status ${response.status}.`;
+  if (response.status === 401 && bearer === token.peek()) {
+    setToken(null, "Your sign-in has expired or was revoked. Sign in again: your drafts are kept.");
+  }
   throw new ApiError(message, response.status, error?.code);
 }
 

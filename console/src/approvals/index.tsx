@@ -82,7 +82,7 @@ export default function Approvals() {
     refreshApprovals();
   };
   const scope = may("admin") && (
-    <label class="row small">
+    <label class="row small everyones">
       <input type="checkbox" checked={everyone} onChange={() => setEveryone(!everyone)} />
       Every caller's
     </label>

@@ -120,7 +120,9 @@ export function DelegateRow({ thread }: { thread: Thread }) {
   const { agent, step, task, status, activity, tokens, cost, start, end } = thread.watch();
   const { panel, feed } = useChat();
   const open = () => {
-    const turn = feed?.transcript.value?.turns.findLast((one) => one.key < thread.key);
+    const turn = feed?.transcript.value?.turns.findLast((one) =>
+      [...one.threads.values()].includes(thread),
+    );
     panel.value = { turn, thread };
   };
   return (

@@ -65,7 +65,7 @@ function Chips({ commands, onPick }: ListProps) {
 
 export function Composer() {
   const chat = useChat();
-  const { draft, target, activeRunId, last } = chat;
+  const { draft, target, activeRunId, steerable: canSteer } = chat;
   const { text, files } = draft.now;
   const box = useGrowing(text);
   const chooser = useRef<HTMLInputElement>(null);
@@ -77,7 +77,6 @@ export function Composer() {
   const at = Math.min(choice ?? 0, offered.length - 1);
   const isReady =
     (text.trim() || files.length > 0 || target?.kind === "graph") && !attaching.underWay.length;
-  const canSteer = last?.isActive && !last.nodes.length && !files.length;
   useEffect(() => {
     if (!isTouch.matches) focusPrompt();
   }, []);
@@ -130,6 +129,11 @@ export function Composer() {
   const hint = canSteer ? "Steer it now, or follow up afterwards" : `Message ${target?.name ?? ""}`;
   return (
     <div class="stack tight composing">
+      {sending.busy && text.startsWith("/compact") && (
+        <p class="aside" role="status">
+          Summarising the older messages…
+        </p>
+      )}
       <ErrorNote error={sending.error} retry={() => submit("steer")} />
       <ErrorNote error={steering.error || attaching.error} />
       <div class={attaching.isDragging ? "composer dropping" : "composer"}>

@@ -41,6 +41,12 @@ export class ChatState {
       ?.id;
   }
 
+  /** The run that would read the draft. An inbox takes only text, and a graph reads none. */
+  get steerable(): Turn | undefined {
+    const { last, draft } = this;
+    return last?.isActive && !last.nodes.length && !draft.now.files.length ? last : undefined;
+  }
+
   /** Who gets the next prompt. */
   get target(): AgentSummary | undefined {
     const picked = agents.value.find((one) => keyOf(one) === this.draft.now.picks.target);

@@ -28,21 +28,22 @@ interface Stored extends Message {
   version: 1;
   picks: Picks;
   /** A send that got no answer, and so may have arrived. */
-  doubt?: { key: string; text: string; run?: object };
-  /** The last that was sent, in case its run fails before the log has it. */
-  sent?: Message & { runId: string };
+  doubt?: { key: string; message: string; path: string; body: object };
+  /** What was sent, by run, in case that ends before the log has it. */
+  unlogged: Record<string, Message>;
 }
 
 const BLANK: Stored = {
   version: 1,
   text: "",
   files: [],
+  unlogged: {},
   picks: { target: "", model: "", thinking: "", mode: "" },
 };
 
 function stored(key: string): Stored {
   const found = JSON.parse(localStorage.getItem(key) ?? "{}");
-  return found.version === BLANK.version ? found : BLANK;
+  return found.version === BLANK.version ? { ...BLANK, ...found } : BLANK;
 }
 
 export class Draft {
@@ -60,8 +61,10 @@ export class Draft {
 
   set(fields: Partial<Stored>): void {
     this.state.value = { ...this.state.peek(), ...fields };
+    const json = JSON.stringify(this.state.peek());
     try {
-      localStorage.setItem(this.key, JSON.stringify(this.state.peek()));
+      if (json === JSON.stringify(BLANK)) localStorage.removeItem(this.key);
+      else localStorage.setItem(this.key, json);
     } catch {
       // Too long to store. It stays on the page.
     }
@@ -69,6 +72,15 @@ export class Draft {
 
   pick(picks: Partial<Picks>): void {
     this.set({ picks: { ...this.state.peek().picks, ...picks } });
+  }
+
+  hold(runId: string, message: Message): void {
+    this.set({ unlogged: { ...this.now.unlogged, [runId]: message } });
+  }
+
+  release(runId: string): void {
+    const { [runId]: _, ...unlogged } = this.now.unlogged;
+    this.set({ unlogged });
   }
 
   /** Adds to what is there. */

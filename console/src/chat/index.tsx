@@ -88,7 +88,12 @@ function Conversation({ feed }: { feed: Feed }) {
       <div class="chat">
         <View title={session ? titleOf(session) : "Conversation"} actions={actions} bare>
           {transcript ? (
-            <RowList key={transcript.key} rows={transcript.rows} label="Conversation">
+            <RowList
+              key={transcript.key}
+              rows={transcript.rows}
+              label="Conversation"
+              loadEarlier={transcript.watch().earlier ? () => feed.loadEarlier() : undefined}
+            >
               <Pending feed={feed} />
             </RowList>
           ) : (

@@ -31,12 +31,12 @@ function Waiting(props: { text: string; when: string; withdraw: () => Promise<un
 
 function Unstarted({ run, feed }: { run: Run; feed: Feed }) {
   const { draft } = useChat();
-  const sent = draft.now.sent?.runId === run.id ? draft.now.sent : undefined;
+  const sent = draft.now.unlogged[run.id];
   const hasEnded = !isActive(run.status);
   useEffect(() => {
     if (!hasEnded || !sent) return;
     draft.restore(sent);
-    draft.set({ sent: undefined });
+    draft.release(run.id);
   }, [hasEnded, sent]);
   if (hasEnded) {
     const isNews = run.status === "failed" && feed.unstarted.value.at(-1) === run;
@@ -74,9 +74,15 @@ function Proposals({ feed, last }: { feed: Feed; last: Turn }) {
 }
 
 export function Pending({ feed }: { feed: Feed }) {
-  const { last, activeRunId } = useChat();
+  const { last, activeRunId, draft } = useChat();
+  const { turns = [], earlier } = feed.transcript.value ?? {};
+  useEffect(() => {
+    for (const id of Object.keys(draft.now.unlogged)) {
+      if (turns.some((turn) => turn.id === id)) draft.release(id);
+    }
+  }, [last, draft.now.unlogged]);
   const status = last?.main.watch().status;
-  const hasProposed = feed.transcript.value?.turns.some((turn) => turn.result?.proposals.length);
+  const hasProposed = earlier || turns.some((turn) => turn.result?.proposals.length);
   return (
     <>
       {status === "running" && (

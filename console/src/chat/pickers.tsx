@@ -3,16 +3,10 @@ import type { ComponentChildren } from "preact";
 import { useMemo, useState } from "preact/hooks";
 import { agents, choices } from "../shell/state";
 import { Confirm, Field, Icon, type Shape } from "../ui";
+import { MODES } from "../ui/format";
 import { keyOf, useChat } from "./context";
 
 const KINDS = { agent: "Agents", graph: "Graphs", external: "External agents", model: "No tools" };
-const MODES: Record<string, string> = {
-  plan: "Read only",
-  default: "Ask first",
-  acceptEdits: "Accept edits",
-  propose: "Propose only",
-  bypassPermissions: "Never ask",
-};
 const OTHER_MODEL = "…";
 
 interface PickerProps {

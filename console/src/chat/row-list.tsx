@@ -3,8 +3,9 @@
 import { ArrowDown } from "lucide";
 import type { ComponentChildren } from "preact";
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useAction } from "../api/hooks";
 import type { Rows } from "../transcript/model";
-import { Button, IconButton } from "../ui";
+import { Button, ErrorNote, IconButton } from "../ui";
 import { useChat } from "./context";
 import { RowView } from "./rows";
 
@@ -16,18 +17,23 @@ interface Props {
   rows: Rows;
   label: string;
   before?: ComponentChildren;
+  /** If the server has earlier rows. */
+  loadEarlier?: () => Promise<void>;
   /** After the rows. */
   children?: ComponentChildren;
 }
 
-export function RowList({ rows, label, before, children }: Props) {
-  const { all } = rows.watch();
+export function RowList({ rows, label, before, loadEarlier, children }: Props) {
+  const { all, prepended } = rows.watch();
   const sends = useChat().sends.value;
   const scroller = useRef<HTMLElement>(null);
-  const [wanted, setFirst] = useState(Math.max(0, all.length - PAGE));
+  // Counted from the row that was first at the start, so that it holds as rows are prepended.
+  const [wanted, setWanted] = useState(Math.max(0, all.length - PAGE) - prepended);
+  const loading = useAction();
   const [isAway, setAway] = useState(false);
   const [place] = useState({ follows: true, top: 0, fromEnd: 0 });
-  const first = Math.min(wanted, Math.max(0, all.length - PAGE));
+  const first = Math.min(wanted + prepended, Math.max(0, all.length - PAGE));
+  const hasEarlier = first > 0 || Boolean(loadEarlier);
 
   const toEnd = () => {
     place.follows = true;
@@ -35,9 +41,10 @@ export function RowList({ rows, label, before, children }: Props) {
     scroller.current?.scrollTo({ top: scroller.current.scrollHeight });
     place.top = scroller.current?.scrollTop ?? 0;
   };
-  const showEarlier = () => {
+  const showEarlier = async () => {
+    if (!first && loadEarlier && !(await loading.run(loadEarlier))) return;
     place.fromEnd = (scroller.current?.scrollHeight ?? 0) - (scroller.current?.scrollTop ?? 0);
-    setFirst(Math.max(0, first - PAGE));
+    setWanted(Math.max(-rows.prepended, first - prepended - PAGE));
   };
   const onScroll = () => {
     if (!scroller.current) return;
@@ -46,17 +53,18 @@ export function RowList({ rows, label, before, children }: Props) {
     else if (scrollTop < place.top) place.follows = false;
     place.top = scrollTop;
     setAway(!place.follows);
-    if (first > 0 && scrollTop < NEAR_START && !place.follows) showEarlier();
+    if (hasEarlier && !loading.error && scrollTop < NEAR_START && !place.follows) showEarlier();
   };
   useLayoutEffect(() => {
     if (place.fromEnd)
       scroller.current?.scrollTo({ top: scroller.current.scrollHeight - place.fromEnd });
     place.fromEnd = 0;
-  }, [first]);
+  }, [wanted]);
   useLayoutEffect(toEnd, [sends]);
   useEffect(() => {
     // A run that is left to go on for hours must not fill the page.
-    if (place.follows && all.length - first > 8 * PAGE) setFirst(all.length - 4 * PAGE);
+    if (place.follows && all.length - first > 8 * PAGE)
+      setWanted(all.length - 4 * PAGE - prepended);
   });
   useLayoutEffect(() => {
     const observer = new ResizeObserver(() => place.follows && toEnd());
@@ -74,8 +82,9 @@ export function RowList({ rows, label, before, children }: Props) {
     <div class="scrolling">
       <section ref={scroller} class="view-body" tabIndex={0} aria-label={label} onScroll={onScroll}>
         <div class="column rows">
-          {first > 0 ? (
-            <Button small kind="quiet" onClick={showEarlier}>
+          <ErrorNote error={loading.error} />
+          {hasEarlier ? (
+            <Button small kind="quiet" busy={loading.busy} onClick={showEarlier}>
               Show earlier messages
             </Button>
           ) : (

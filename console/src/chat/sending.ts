@@ -5,14 +5,16 @@ import type { Run } from "../api/types";
 import { refreshSessions } from "../conversations/state";
 import { navigate, path } from "../shell/router";
 import { choices } from "../shell/state";
-import { Interjection, type Turn } from "../transcript/model";
+import type { Turn } from "../transcript/model";
 import type { ChatState } from "./context";
 import { Draft, type Message, type Upload } from "./draft";
 
 export type Delivery = "steer" | "follow-up";
 
+const RUNS = "/v1/runs";
+
 /** `randomUUID` is missing on plain HTTP. */
-export const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
+const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 
 export function upload(name: string, content: Blob): Promise<Upload> {
   return api.post(`/v1/attachments?name=${encodeURIComponent(name.slice(-255))}`, content);
@@ -33,8 +35,8 @@ function runFor(chat: ChatState, prompt: string, files: Upload[]) {
   };
 }
 
-function start(run: object, key: string): Promise<Run> {
-  return api.post("/v1/runs", run, { headers: { "Idempotency-Key": key } });
+function postOnce(path: string, body: object, key: string): Promise<Run> {
+  return api.post(path, body, { headers: { "Idempotency-Key": key } });
 }
 
 /** Takes the message out of the draft, and leaves what has been added since. */
@@ -46,38 +48,29 @@ export function clear({ draft }: ChatState, { text, files }: Message): void {
   });
 }
 
-async function hasArrived({ feed }: ChatState, text: string): Promise<boolean> {
-  await feed?.refresh();
-  const read = feed?.transcript.value?.rows.all.findLast((row) => row instanceof Interjection);
-  return read?.text === text || Boolean(feed?.unread.value.some((one) => one.text === text));
-}
-
-/** False if the run has ended meanwhile. */
-async function interject(turn: Turn, text: string, how: Delivery): Promise<boolean> {
-  try {
-    await api.post(`/v1/runs/${turn.id}/${how}`, { text });
-    return true;
-  } catch (error) {
-    if (error instanceof ApiError && error.status === 409) return false;
-    throw error;
-  }
-}
-
+/** Gives the run, if the message began one. */
 async function deliver(chat: ChatState, message: Message, how: Delivery, planned?: string) {
-  const { draft, last } = chat;
-  const { text, files } = message;
+  const { draft, steerable } = chat;
   const identity = JSON.stringify(message);
-  const doubt = draft.now.doubt?.text === identity ? draft.now.doubt : undefined;
+  const doubt = draft.now.doubt?.message === identity ? draft.now.doubt : undefined;
   const key = doubt?.key ?? newKey();
-  if (doubt && !doubt.run && (await hasArrived(chat, text))) return;
-  // An inbox takes only text, and a graph reads none: the rest waits as a run of its own.
-  if (!doubt?.run && last?.isActive && !last.nodes.length && !files.length && !planned) {
-    draft.set({ doubt: { key, text: identity } });
-    if (await interject(last, text, how)) return;
+  const attempt = ({ path, body }: { path: string; body: object }) => {
+    draft.set({ doubt: { key, message: identity, path, body } });
+    return postOnce(path, body, key);
+  };
+  if (doubt?.path === RUNS) return attempt(doubt);
+  const { text, files } = message;
+  const steering = steerable &&
+    !planned && { path: `${RUNS}/${steerable.id}/${how}`, body: { text } };
+  const interjection = doubt ?? steering;
+  try {
+    if (interjection) return void (await attempt(interjection));
+  } catch (error) {
+    // 409: the run has ended meanwhile.
+    if (!(error instanceof ApiError && error.status === 409)) throw error;
   }
-  const run = doubt?.run ?? { ...runFor(chat, planned ?? text, files), plan: Boolean(planned) };
-  draft.set({ doubt: { key, text: identity, run } });
-  return start(run, key);
+  const body = { ...runFor(chat, planned ?? text, files), plan: Boolean(planned) };
+  return attempt({ path: RUNS, body });
 }
 
 /** Sends the draft or, as a task to plan first, `planned`. */
@@ -91,12 +84,11 @@ export async function send(chat: ChatState, how: Delivery, planned?: string): Pr
   });
   clear(chat, message);
   chat.sends.value++;
-  const sent = run && { ...message, runId: run.id };
   if (feed) {
-    if (sent) draft.set({ sent });
+    if (run) draft.hold(run.id, message);
     feed.refresh();
   } else if (run) {
-    new Draft(run.sessionId).set({ ...draft.now, sent });
+    new Draft(run.sessionId).set({ ...draft.now, unlogged: { [run.id]: message } });
     // Leave to act without asking is for one conversation.
     draft.set({ text: "", files: [] });
     draft.pick({ mode: "" });
@@ -123,9 +115,9 @@ export function brancher(chat: ChatState, { began }: Turn): (prompt: string) => 
     const identity = JSON.stringify(run);
     const key = attempts.get(identity) ?? newKey();
     attempts.set(identity, key);
-    const { id } = await start(run, key);
+    const { id } = await postOnce(RUNS, run, key);
     attempts.clear();
-    chat.draft.set({ sent: { text: prompt, files, runId: id } });
+    chat.draft.hold(id, { text: prompt, files });
     chat.sends.value++;
     chat.feed?.refresh();
   };

@@ -3,6 +3,9 @@ import { CopyButton, revealed } from "../ui";
 import type { Job, Span } from "./highlighter";
 
 const MAX_HIGHLIGHTED = 200_000;
+/** Characters that get their colours in one step. */
+const STEP = 4000;
+const PLAIN_GROUP = /(?:[^\n]*\n){30}|.+/gs;
 const waiting = new Map<number, (groups: string[]) => void>();
 let worker: Worker | undefined;
 let lastId = 0;
@@ -28,18 +31,16 @@ function highlight(text: string, language: string): Promise<string[]> {
 }
 
 function Group({ json, rest }: { json: string; rest: string }) {
-  const spans = useMemo(
-    () =>
-      (JSON.parse(json) as Span[]).map(([text, classes]) =>
-        classes ? <span class={classes}>{revealed(text)}</span> : revealed(text),
-      ),
-    [json],
-  );
-  return (
-    <span class="lines">
-      {spans}
-      {revealed(rest)}
-    </span>
+  return useMemo(
+    () => (
+      <span class="lines">
+        {(JSON.parse(json) as Span[]).map(([text, classes]) =>
+          classes ? <span class={classes}>{revealed(text)}</span> : revealed(text),
+        )}
+        {revealed(rest)}
+      </span>
+    ),
+    [json, rest],
   );
 }
 
@@ -50,14 +51,15 @@ export function CodeBlock({ text, language }: { text: string; language: string }
   useEffect(() => {
     if (!language || job.isUnderWay || done.text === text || text.length > MAX_HIGHLIGHTED) return;
     job.isUnderWay = true;
-    highlight(text, language).then((groups) => {
+    const part = text.slice(0, (text.startsWith(done.text) ? done.text.length : 0) + STEP);
+    highlight(part, language).then((groups) => {
       job.isUnderWay = false;
-      setDone({ text, groups });
+      setDone({ text: part, groups });
     });
   }, [text, language, done]);
   const fits = done.groups.length > 0 && text.startsWith(done.text);
   const groups = fits ? done.groups : ["[]"];
-  const rest = fits ? text.slice(done.text.length) : text;
+  const [rest = "", ...plain] = text.slice(fits ? done.text.length : 0).match(PLAIN_GROUP) ?? [];
   return (
     <div class="code">
       <div class="row code-head">
@@ -68,6 +70,9 @@ export function CodeBlock({ text, language }: { text: string; language: string }
         <code>
           {groups.map((json, at) => (
             <Group json={json} rest={at === groups.length - 1 ? rest : ""} />
+          ))}
+          {plain.map((lines) => (
+            <Group json="[]" rest={lines} />
           ))}
         </code>
       </pre>

@@ -34,7 +34,8 @@ function link(element: HTMLAnchorElement, children: ComponentChildren): Componen
   const isImage = "image" in element.dataset;
   const label = isImage ? (
     <span class="unloaded">
-      <Icon of={Image} /> {element.textContent || "Image"} {element.host && `(${element.host})`}
+      <Icon of={Image} /> {element.textContent || "Image"}{" "}
+      {element.host ? `(not loaded: open it at ${element.host})` : "(not loaded)"}
     </span>
   ) : (
     children
@@ -72,7 +73,17 @@ function converted(node: Node): ComponentChildren {
   return h(tag, { start, align }, children);
 }
 
-export function nodesOf(tokens: Token[]): ComponentChildren[] {
-  const clean = DOMPurify.sanitize(marked.parser(tokens), ALLOWED);
+/** Of one block. A listing, which may be long, needs no way through HTML. */
+export function nodesOf(token: Token): ComponentChildren[] {
+  if (token.type === "space") return [];
+  if (token.type === "code") {
+    return [
+      <CodeBlock
+        text={token.text.replace(/\n$/, "")}
+        language={token.lang?.split(/\s/)[0] ?? ""}
+      />,
+    ];
+  }
+  const clean = DOMPurify.sanitize(marked.parser([token]), ALLOWED);
   return Array.from(clean?.children ?? [], converted);
 }

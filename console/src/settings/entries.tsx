@@ -6,7 +6,7 @@ import { useRef, useState } from "preact/hooks";
 import { ApiError, api } from "../api/client";
 import { useAction } from "../api/hooks";
 import { Button, Confirm, Dialog, ErrorNote, Icon, IconButton } from "../ui";
-import { addressOf, apply, type Item, type Kind, type Listing, type Trial } from "./store";
+import { addressOf, apply, type Item, type Kind, type Listing, revise, type Trial } from "./store";
 import { Outcome, useTrial } from "./trial";
 
 interface EntriesProps {
@@ -55,7 +55,10 @@ interface CardProps {
 
 export function Card({ kind, item, summary, badges, actions, onEdit, children }: CardProps) {
   const [removing, setRemoving] = useState(false);
-  const remove = () => apply(api.delete(`${addressOf(kind, item.name)}?revision=${item.revision}`));
+  const remove = () =>
+    apply(
+      revise(item, (revision) => api.delete(`${addressOf(kind, item.name)}?revision=${revision}`)),
+    );
   return (
     <li class="card stack tight" aria-label={item.name}>
       <div class="row wrap section-head">
@@ -119,9 +122,10 @@ export function Editor(props: EditorProps) {
   const [saving, trial] = [useAction(), useTrial()];
   const form = useRef<HTMLFormElement>(null);
   const address = addressOf(kind, name);
-  const save = async (revision: string | null = null) => {
+  const save = async (over?: Item) => {
     trial.clear();
-    if (await saving.run(() => apply(api.put(address, { ...draft, revision })))) onClose();
+    const send = () => revise(over, (revision) => api.put(address, { ...draft, revision }));
+    if (await saving.run(() => apply(send()))) onClose();
   };
   const test = () => {
     if (!form.current?.reportValidity()) return;
@@ -130,9 +134,11 @@ export function Editor(props: EditorProps) {
   };
   const submit = (event: Event) => {
     event.preventDefault();
-    save(opened?.revision);
+    save(opened);
   };
-  const isStale = saving.error instanceof ApiError && saving.error.code === "changed-meanwhile";
+  const isStale =
+    saving.error instanceof ApiError &&
+    ["changed-meanwhile", "restarted"].includes(saving.error.code);
   return (
     <Dialog title={title} onClose={onClose}>
       <form ref={form} class="stack settings-form" onSubmit={submit} onInput={trial.clear}>
@@ -140,9 +146,7 @@ export function Editor(props: EditorProps) {
         <div class="stack tight editor-foot">
           <Outcome of={trial} listed />
           <ErrorNote error={saving.error} />
-          {isStale && (
-            <Button onClick={() => save(current?.revision)}>Save over the other change</Button>
-          )}
+          {isStale && <Button onClick={() => save(current)}>Save over the other change</Button>}
           <div class="row">
             <Button busy={trial.busy} onClick={test}>
               Test

@@ -9,7 +9,15 @@ import { Button, Empty, ErrorNote, View } from "../ui";
 import { Choice, Text } from "./fields";
 import { Loaded } from "./loaded";
 import { ListModels, ProviderAccess, ProviderPicker, useProviderForm } from "./provider-form";
-import { addressOf, apply, type Overview, saveDefaultModel, settings, type Trial } from "./store";
+import {
+  addressOf,
+  apply,
+  type Overview,
+  revise,
+  saveDefaultModel,
+  settings,
+  type Trial,
+} from "./store";
 import { Outcome, useTrial } from "./trial";
 
 function SetUp({ shown }: { shown: Overview }) {
@@ -33,8 +41,9 @@ function SetUp({ shown }: { shown: Overview }) {
     const found = await api.post<Trial>(`${address}/test`, { draft, model: id });
     if (!found.ok) return found;
     const models = [...new Set([id, ...(form.opened?.models ?? [])])];
-    const revision = form.opened?.revision ?? null;
-    const saved = await api.put<Overview>(address, { ...draft, models, revision });
+    const saved = await revise(form.opened, (revision) =>
+      api.put(address, { ...draft, models, revision }),
+    );
     const name = form.name.trim().toLowerCase();
     // So that a second try, should the next step fail, changes this entry.
     setForm({ ...form, opened: saved.providers.items.find((one) => one.name === name) });

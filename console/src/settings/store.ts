@@ -1,7 +1,7 @@
 // The settings as the server last showed them. Each change answers with all of them.
 
 import { signal } from "@preact/signals";
-import { api } from "../api/client";
+import { ApiError, api } from "../api/client";
 import { refreshChoices } from "../shell/state";
 
 export interface Item {
@@ -97,5 +97,24 @@ export async function apply(change: Promise<Overview>): Promise<void> {
   await refreshChoices();
 }
 
+const looksOf = (entry?: object) => JSON.stringify({ ...entry, revision: null });
+
+/** Sends a change of an entry as it was read. A restart voids its revision, but not its looks. */
+export async function revise(
+  read: { revision: string | null } | undefined,
+  send: (revision: string | null) => Promise<Overview>,
+): Promise<Overview> {
+  try {
+    return await send(read?.revision ?? null);
+  } catch (error) {
+    if (!(error instanceof ApiError && error.code === "restarted")) throw error;
+    const { defaultModel, providers, mcpServers, agents } = await api.get<Overview>("/v1/settings");
+    const all = [defaultModel, ...providers.items, ...mcpServers.items, ...agents.items];
+    const same = all.find((entry) => looksOf(entry) === looksOf(read));
+    if (!same) throw error;
+    return send(same.revision);
+  }
+}
+
 export const saveDefaultModel = (model: string, { defaultModel }: Overview) =>
-  api.put<Overview>("/v1/settings/default-model", { model, revision: defaultModel.revision });
+  revise(defaultModel, (revision) => api.put("/v1/settings/default-model", { model, revision }));

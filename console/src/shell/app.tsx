@@ -1,8 +1,9 @@
 import { useEffect, useErrorBoundary, useState } from "preact/hooks";
-import { api, token } from "../api/client";
+import { api, refusal, token } from "../api/client";
 import { useAction } from "../api/hooks";
 import type { Me } from "../api/types";
 import { Chat } from "../chat";
+import { askEarly } from "../transcript/feed";
 import { Empty, ErrorNote, Spinner, View } from "../ui";
 import { lazy } from "./lazy";
 import { path, segments } from "./router";
@@ -40,6 +41,8 @@ function SignedIn() {
       [me.value] = await Promise.all([api.get<Me>("/v1/me"), refreshChoices()]);
     });
   useEffect(() => {
+    const [section, id] = segments();
+    if (section === "c" && id) askEarly(id);
     load();
     return () => {
       me.value = null;
@@ -61,16 +64,17 @@ function SignedIn() {
 }
 
 export function App() {
-  const [link, setLink] = useState<{ done: boolean; problem?: unknown }>({ done: !location.hash });
+  const [isReady, setReady] = useState(!location.hash);
   useEffect(() => {
     const redeem = () =>
-      redeemLink().then(
-        () => setLink({ done: true }),
-        (problem) => setLink({ done: true, problem }),
-      );
+      redeemLink()
+        .catch((error) => {
+          refusal.value = error;
+        })
+        .then(() => setReady(true));
     redeem();
     addEventListener("hashchange", redeem);
   }, []);
-  if (!link.done) return null;
-  return token.value ? <SignedIn key={token.value} /> : <SignInPage problem={link.problem} />;
+  if (!isReady) return null;
+  return token.value ? <SignedIn key={token.value} /> : <SignInPage />;
 }

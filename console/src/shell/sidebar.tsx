@@ -51,10 +51,11 @@ export function Sidebar() {
   useEffect(() => {
     const wide = matchMedia("(width > 800px)");
     const onClick = (event: Event) => (event.target as Element).closest("a") && closeDrawer();
+    const stop = new AbortController();
     nav.current?.addEventListener("click", onClick);
-    wide.addEventListener("change", closeDrawer);
-    addEventListener("keydown", onShortcut);
-    return () => removeEventListener("keydown", onShortcut);
+    wide.addEventListener("change", closeDrawer, { signal: stop.signal });
+    addEventListener("keydown", onShortcut, { signal: stop.signal });
+    return () => stop.abort();
   }, []);
   useEffect(() => {
     if (!isOpen) return;

@@ -1,5 +1,5 @@
 import { useState } from "preact/hooks";
-import { api, setToken } from "../api/client";
+import { api, refusal, setToken } from "../api/client";
 import { useAction } from "../api/hooks";
 import { Button, ErrorNote, Field } from "../ui";
 import { useTitle } from "./router";
@@ -12,7 +12,7 @@ export async function redeemLink(): Promise<void> {
   setToken((await api.post<{ token: string }>("/v1/sign-in", { code }, { token: "" })).token);
 }
 
-export function SignInPage({ problem }: { problem: unknown }) {
+export function SignInPage() {
   const [pasted, setPasted] = useState("");
   const action = useAction();
   useTitle("Sign in");
@@ -42,7 +42,7 @@ export function SignInPage({ problem }: { problem: unknown }) {
             onInput={(event) => setPasted(event.currentTarget.value)}
           />
         </Field>
-        <ErrorNote error={action.error ?? problem} />
+        <ErrorNote error={action.error ?? refusal.value} />
         <Button kind="primary" type="submit" busy={action.busy}>
           Sign in
         </Button>

@@ -1,5 +1,6 @@
 // Takes one event into a transcript. A replay and the live stream go the same way.
 
+import { MODES } from "../ui/format";
 import type { Call, Frame } from "./events";
 import {
   Ending,
@@ -225,7 +226,7 @@ export function apply(transcript: Transcript, event: Frame): void {
     }
     if (turn) abandon(turn);
   } else if (event.type === "mode_changed") {
-    rows.add(new Note(`The permission mode is now ${event.mode}.`));
+    rows.add(new Note(`The permission mode is now ${MODES[event.mode] ?? event.mode}.`));
   } else if (!turn) {
     beforeAnyRun(rows, event);
   } else if (event.type === "agent_started") {

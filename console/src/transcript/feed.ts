@@ -8,11 +8,35 @@ import { refreshSessions } from "../conversations/state";
 import { refreshApprovals } from "../shell/state";
 import { apply, dropDeltas } from "./apply";
 import type { Fork, Frame, Result } from "./events";
-import { isActive, Transcript } from "./model";
+import { isActive, ToolUse, Transcript } from "./model";
 import { listen } from "./stream";
 
 const DRAW_EVERY = 40;
 const MAX_RETRY_DELAY = 4000;
+const RUNS_IN_PAGE = 25;
+
+interface Part {
+  seq: number;
+  events: Frame[];
+  forks: Fork[];
+  earlier: number | null;
+}
+
+const pathOf = (id: string) => `/v1/sessions/${encodeURIComponent(id)}`;
+let early: { id: string; part: Promise<Part> } | undefined;
+
+function partOf(id: string, before = 0): Promise<Part> {
+  const asked = early?.id === id && early.part;
+  early = undefined;
+  return asked || api.get(`${pathOf(id)}/transcript?runs=${RUNS_IN_PAGE}&before=${before}`);
+}
+
+/** For the feed that is about to be opened, which also hears of any failure. */
+export function askEarly(id: string): void {
+  early = undefined;
+  early = { id, part: partOf(id) };
+  early.part.catch(() => {});
+}
 
 /** A message that the agent has yet to read. */
 export interface Unread {
@@ -41,7 +65,7 @@ export class Feed {
   private timer: number | undefined;
 
   constructor(readonly id: string) {
-    this.path = `/v1/sessions/${encodeURIComponent(id)}`;
+    this.path = pathOf(id);
   }
 
   /** Gives the function that closes it. */
@@ -123,24 +147,45 @@ export class Feed {
     }
   }
 
-  private async load(): Promise<void> {
-    const { seq, events, forks } = await api.get<{ seq: number; events: Frame[]; forks: Fork[] }>(
-      `${this.path}/transcript`,
-    );
+  async loadEarlier(): Promise<void> {
+    const shown = this.transcript.peek();
+    if (!shown?.earlier) return;
+    const { transcript, forks } = await this.page(shown.earlier);
+    if (shown !== this.transcript.peek()) return;
+    batch(() => {
+      this.forks.value = new Map([...forks, ...this.forks.peek()]);
+      shown.turns.unshift(...transcript.turns);
+      shown.rows.prepend(transcript.rows);
+      const plan = shown.plan.length ? shown.plan : transcript.plan;
+      shown.change({ earlier: transcript.earlier, plan });
+    });
+  }
+
+  private async page(before = 0) {
+    const { seq, events, forks, earlier } = await partOf(this.id, before);
     const transcript = new Transcript();
+    transcript.earlier = earlier;
     for (const event of events) apply(transcript, event);
+    return { seq, transcript, forks: new Map(forks.map((fork) => [fork.runId, fork])) };
+  }
+
+  private async load(): Promise<void> {
+    const { seq, transcript, forks } = await this.page();
     this.seq = seq;
     this.isStale = false;
     batch(() => {
-      this.forks.value = new Map(forks.map((fork) => [fork.runId, fork]));
+      this.forks.value = forks;
       this.transcript.value = transcript;
     });
   }
 
-  /** The server sends the deltas so far again. */
+  /** The server sends the deltas and the outputs so far again. */
   private joined(): void {
     const turn = this.transcript.peek()?.last;
     for (const thread of turn?.threads.values() ?? []) dropDeltas(thread);
+    for (const use of turn?.uses.values() ?? []) {
+      if (use instanceof ToolUse && use.state === "running") use.change({ output: "" });
+    }
     this.isOffline.value = false;
     this.refresh();
   }

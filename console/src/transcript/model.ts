@@ -23,7 +23,15 @@ abstract class Watched {
 }
 
 export class Rows extends Watched {
-  readonly all: Row[] = [];
+  all: Row[] = [];
+  /** How many have been put before the first. */
+  prepended = 0;
+
+  prepend({ all }: Rows): void {
+    this.all = all.concat(this.all);
+    this.prepended += all.length;
+    this.change();
+  }
 
   add<Added extends Row>(row: Added): Added {
     this.all.push(row);
@@ -156,6 +164,8 @@ export type Row = Turn | Reply | ToolUse | OwnUse | Request | Note | Interjectio
 export class Transcript extends Watched {
   readonly rows = new Rows();
   readonly turns: Turn[] = [];
+  /** Asks for the runs before these, if there are any. */
+  earlier: number | null = null;
   plan: PlanStep[] = [];
   commands: Record<string, string> = {};
 

@@ -1,5 +1,14 @@
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
 
+/** The permission modes, in words. */
+export const MODES: Record<string, string> = {
+  plan: "Read only",
+  default: "Ask first",
+  acceptEdits: "Accept edits",
+  propose: "Propose only",
+  bypassPermissions: "Never ask",
+};
+
 export function duration(milliseconds: number): string {
   const seconds = Math.max(0, milliseconds) / 1000;
   if (seconds < 60) return `${seconds.toFixed(seconds < 10 ? 1 : 0)} s`;

@@ -1,12 +1,12 @@
 // Commands and diffs, in which what the reader sees must be what would run.
 
 import type { ComponentChildren } from "preact";
-import { useState } from "preact/hooks";
+import { useEffect, useMemo, useState } from "preact/hooks";
 import { Button } from "./buttons";
 
 /** Controls, direction marks, blanks that pass for a space, and whatever else has no glyph. */
 const HIDDEN = /((?![\n\t ])[\p{Cc}\p{Cf}\p{Z}\p{Default_Ignorable_Code_Point}\u2800])/u;
-const FIRST_LINES = 400;
+const LINES_IN_STEP = 400;
 
 /** The text, with each character that hides or reorders text replaced by its code. */
 export function revealed(text: string): ComponentChildren {
@@ -31,21 +31,32 @@ function kindOf(line: string, at: number, lines: string[]): string {
   return { "+": "added", "-": "removed" }[line.charAt(0)] ?? "";
 }
 
+function Lines({ all, from }: { all: string[]; from: number }) {
+  const drawn = (line: string, at: number) => (
+    <span class={`diff-${kindOf(line, from + at, all) || "same"}`}>{revealed(`${line}\n`)}</span>
+  );
+  return useMemo(() => all.slice(from, from + LINES_IN_STEP).map(drawn), [all, from]);
+}
+
 /** A unified diff. */
 export function Diff({ text }: { text: string }) {
-  const [isWhole, setWhole] = useState(false);
-  const lines = text.replace(/\n$/, "").split("\n");
-  const shown = isWhole ? lines : lines.slice(0, FIRST_LINES);
+  const [steps, setSteps] = useState(1);
+  const lines = useMemo(() => text.replace(/\n$/, "").split("\n"), [text]);
+  const left = lines.length - steps * LINES_IN_STEP;
+  // The rest comes a step in each frame, so that keys get their turn.
+  useEffect(() => {
+    if (steps > 1 && left > 0) setSteps(steps + 1);
+  }, [steps]);
   return (
     <div class="diff">
       <pre>
-        {shown.map((line, at) => (
-          <span class={`diff-${kindOf(line, at, lines) || "same"}`}>{revealed(`${line}\n`)}</span>
+        {Array.from({ length: steps }, (_, step) => (
+          <Lines all={lines} from={step * LINES_IN_STEP} />
         ))}
       </pre>
-      {shown.length < lines.length && (
-        <Button small onClick={() => setWhole(true)}>
-          Show the other {lines.length - shown.length} lines
+      {steps === 1 && left > 0 && (
+        <Button small onClick={() => setSteps(2)}>
+          Show the other {left} lines
         </Button>
       )}
     </div>
