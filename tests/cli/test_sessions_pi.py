@@ -69,6 +69,15 @@ def test_a_message_that_was_changed_in_an_export_is_taken_as_changed(store, tmp_
     assert texts(store, take_in(store, exported)) == ["after", "ok"]
 
 
+def test_an_export_with_changed_entries_of_ours_can_be_exported_again(store, tmp_path):
+    sample = (Path(__file__).parent / "samples/pi-export-v1.jsonl").read_text()
+    changed = sample.replace("The kid agent.", "Changed.").replace('"seq":3,', '"seq":0,')
+    (path := tmp_path / "changed.jsonl").write_text(changed)
+    session = take_in(store, path)
+    again = take_in(store, give_out(store, session, tmp_path / "out"))
+    assert texts(store, again) == texts(store, session)
+
+
 def test_the_model_gets_what_pis_would(store, tmp_path):
     pi = PiSession()
     pi.say("system", "", sections={"preamble": "You are Pi."})

@@ -241,6 +241,15 @@ def test_brackets_in_a_denied_path_stand_for_themselves(root):
     assert verdict(root, read("app/[id]/page.ts"), deny=["read(app/[id]/**)"]) == "deny"
 
 
+def test_a_path_rule_that_is_no_valid_glob_is_taken_as_written(root):
+    rules = ["write(app/[user-id]/**)", "write(*\\/a)"]
+    named, other = (call("write", path=f"app/{to}/a", content="") for to in ("[user-id]", "u"))
+    assert verdict(root, named, deny=rules) == "deny"
+    assert [verdict(root, made, allow=rules) for made in (named, other)] == ["run", "ask"]
+    with pytest.raises(InputError, match="not a rule"):
+        Policy(deny=["write(a\0/b)"])
+
+
 def test_a_hosts_tool_gets_the_very_paths_that_were_judged(root, tmp_path):
     @tool(tier="read_only", reads="paths")
     def peek(paths: list[str]) -> str:

@@ -5,6 +5,7 @@ import msgspec
 import pytest
 
 from ergo_runtime import Graph, InputError, Node, Runtime, load_graph
+from ergo_runtime.patterns.graph.conditions import field_value
 from ergo_runtime.resources.root import Root
 from ergo_runtime.testing import ScriptedModel
 
@@ -120,3 +121,7 @@ def test_a_loaded_graph_is_plain_data_and_nodes_can_share_keys(tmp_path):
     for text, fault in ((long, "16 MiB"), (GOOD + "---\n" + GOOD, "16: A second document")):
         with pytest.raises(InputError, match=fault):
             load_graph(write_graph(tmp_path, text))
+
+
+def test_an_index_of_any_length_is_only_past_the_end():
+    assert field_value(["a"], ["9" * 5000], {}) is None

@@ -134,6 +134,15 @@ def test_damage_in_the_middle_is_an_error_and_not_a_shorter_history(root, store)
         play(root, ["ok"], store=store, session=session)
 
 
+def test_a_line_that_nests_too_deeply_is_damage(root, store):
+    session = play(root, ["ok"], store=store).result.session_id
+    lines, deep = store.path(session).read_text().split("\n"), '{"a":' * 20_000
+    for at, error in ((0, InputError), (1, StoreError)):
+        store.path(session).write_text("\n".join([*lines[:at], deep, *lines[at + 1 :]]))
+        with pytest.raises(error):
+            store.read_sync(session)
+
+
 def test_h1_unknown_entries_and_stray_results_do_not_spoil_a_session(root, store):
     first = play(root, ["one"], store=store).result
     stray = {"role": "toolResult", "toolCallId": "x", "toolName": "t", "content": []}

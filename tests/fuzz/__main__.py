@@ -5,13 +5,12 @@ An input that shows a fault is saved as FOLDER/NAME-fault-*, and its traceback i
 """
 
 import argparse
+import os
 import re
-import subprocess
 import sys
 from pathlib import Path
 
-from .harnesses import HARNESSES
-from .kit import TOP
+from .fuzzing import HARNESSES, TOP, fuzz
 
 
 def main():
@@ -23,18 +22,23 @@ def main():
     if unknown := set(given.names) - set(HARNESSES):
         parser.error(f"There is no harness '{unknown.pop()}'.")
     given.folder.mkdir(parents=True, exist_ok=True)
-    print("| Harness | Executions | Edges | Lines reached | Faults |\n" + "| --- " * 5 + "|")
+    print(
+        "| Harness | Executions | Edges | Lines reached | Faults |\n" + "| --- " * 5 + "|",
+        flush=True,
+    )
     failed = False
     for name in given.names or HARNESSES:
-        command = [sys.executable, "-m", "tests.fuzz.fuzzing", name, str(given.seconds)]
-        with (path := given.folder / f"{name}.log").open("w") as log:
-            done = subprocess.run([*command, given.folder.resolve()], cwd=TOP, stderr=log)
+        path = given.folder / f"{name}.log"
+        if not (child := os.fork()):
+            os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o644), 2)
+            fuzz(name, given.seconds, given.folder)
+        status = os.waitpid(child, 0)[1]
         text = path.read_text(errors="replace")
         edges = ["?", *re.findall(r" cov: (\d+)", text)][-1]
         runs, lines = [("?", "?"), *re.findall(r"^Ran (\S+), reaching (\S+)", text, re.M)][-1]
-        faults = f"See {path}" if done.returncode else "None"
+        faults = f"See {path}" if status else "None"
         print(f"| {name} | {runs} | {edges} | {lines} | {faults} |", flush=True)
-        failed |= bool(done.returncode)
+        failed |= bool(status)
     sys.exit(failed)
 
 

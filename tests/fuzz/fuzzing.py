@@ -1,40 +1,43 @@
-"""One harness under atheris. Usage: python -m tests.fuzz.fuzzing NAME SECONDS FOLDER
+"""The harnesses under atheris, instrumented once. Each is then fuzzed in a forked process.
 
-It goes on after a fault, and keeps the first input for each place where one shows.
+Fuzzing goes on after a fault, and keeps the first input for each place where one shows.
 """
 
 import ast
 import os
 import random
-import shutil
 import sys
 import time
 import traceback
 from contextlib import suppress
-from pathlib import Path
 
 import atheris
 
-from .mutating import with_a_value_changed
+with atheris.instrument_imports(include=["ergo_runtime", "ergo_agent", "ergo_cli"]):
+    from .harnesses import HARNESSES
+    from .kit import TOP, scratch
+    from .mutating import stretched, with_a_value_changed
 
-SLOW_SECONDS = 2
+    for _harness in HARNESSES.values():  # for what is imported on use
+        for _seed in list(_harness.seeds())[:30]:
+            _harness.check(_seed)
+
+OURS = (str(TOP / "src"), str(TOP / "tests"))
+SLOW_SECONDS = 3
 """Of CPU, for one input, with the instrumentation's own cost."""
+STRETCHING_SHARE = 0.2
+"""Of the time, for long inputs, where a cost that grows faster than the input shows."""
 
 
-def main(name, seconds, folder):
-    with atheris.instrument_imports(include=["ergo_runtime", "ergo_agent", "ergo_cli"]):
-        from .harnesses import HARNESSES
-        from .kit import scratch
-
-        harness = HARNESSES[name]
-        for seed in (seeds := list(harness.seeds())):  # for what is imported on use
-            harness.check(seed)
-    (corpus := Path(folder, name)).mkdir(exist_ok=True)
-    for number, seed in enumerate(seeds):
+def fuzz(name, seconds, folder):
+    """Ends the process."""
+    harness, runs, faults = HARNESSES[name], 0, set()
+    (corpus := folder / name).mkdir(exist_ok=True)
+    for number, seed in enumerate(seeds := list(harness.seeds())):
         (corpus / f"seed-{number}").write_bytes(seed)
     words = ("".join(f"\\x{byte:02x}" for byte in word.encode()) for word in harness.words)
     (dictionary := scratch() / "words").write_text("".join(f'"{w}"\n' for w in (*words, "0")))
-    runs, faults, end = 0, set(), time.process_time() + float(seconds)
+    began, stretching = time.process_time(), 0
 
     def check(data):
         nonlocal runs
@@ -43,18 +46,24 @@ def main(name, seconds, folder):
             harness.check(data)
             assert time.process_time() - start < SLOW_SECONDS, "The input is slow."
         except Exception as error:
-            frames = traceback.extract_tb(error.__traceback__)
-            place = next(
-                frame for frame in frames[::-1] if "ergo_" in frame[0] or "fuzz" in frame[0]
-            )
+            frames = reversed(traceback.extract_tb(error.__traceback__))
+            place = next(f for f in frames if f.filename.startswith(OURS))
             if (fault := f"{type(error).__name__}-{place.name}-{place.lineno}") not in faults:
                 faults.add(fault)
-                Path(folder, f"{name}-fault-{fault}").write_bytes(data)
+                (folder / f"{name}-fault-{fault}").write_bytes(data)
+                print(f"Fault {fault}:", file=sys.stderr)
                 traceback.print_exception(error, limit=-6)
-        if start > end:
+        return time.process_time() - start
+
+    def test_one(data):
+        nonlocal stretching
+        check(data)
+        spent = time.process_time() - began
+        if spent > seconds:
             print(f"Ran {runs:,}, reaching {lines_reached(harness, corpus):.0%}", file=sys.stderr)
-            shutil.rmtree(scratch())
             os._exit(bool(faults))  # libFuzzer takes any other way out for a crash
+        if stretching < spent * STRETCHING_SHARE:
+            stretching += check(stretched(data, random.Random(runs)))
 
     def mutate(data, limit, seed):
         chance = random.Random(seed)
@@ -63,9 +72,9 @@ def main(name, seconds, folder):
         return atheris.Mutate(data, limit)
 
     longest = max(4096, 2 * max(map(len, seeds)))
-    options = [f"-dict={dictionary}", f"-max_len={longest}", "-timeout=120"]
+    options = [f"-dict={dictionary}", f"-max_len={longest}", "-len_control=0", "-timeout=300"]
     options += [f"-artifact_prefix={folder}/{name}-fault-"]
-    atheris.Setup([name, *options, str(corpus)], check, custom_mutator=mutate)
+    atheris.Setup([name, *options, str(corpus)], test_one, custom_mutator=mutate)
     atheris.Fuzz()
 
 
@@ -74,8 +83,6 @@ def lines_reached(harness, corpus):
 
     Only those in functions count, as the rest ran on import.
     """
-    from .kit import TOP
-
     wanted = {
         (str(path), statement.lineno)
         for glob in harness.modules
@@ -100,7 +107,3 @@ def lines_reached(harness, corpus):
             harness.check(path.read_bytes())
     sys.settrace(None)
     return len(wanted & reached) / len(wanted)
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])

@@ -1,4 +1,4 @@
-"""Changing one value in JSON. Changed bytes seldom get past a decoder that is written in C."""
+"""Changes to an input that libFuzzer would not find."""
 
 import json
 from contextlib import suppress
@@ -11,8 +11,15 @@ ODD_VALUES = (
 )
 
 
+def stretched(data, chance):
+    """With a few of its bytes repeated, to 50 KB."""
+    at = chance.randrange(len(data) or 1)
+    part = data[at : at + chance.choice((1, 1, 2, 3, 8))] or b" "
+    return data[:at] + part * (50_000 // len(part)) + data[at:]
+
+
 def with_a_value_changed(data, chance):
-    """One line's, if the whole is not one document."""
+    """In JSON, or one of its lines. Changed bytes seldom get past a decoder written in C."""
     documents = []
     for lines in ([data], data.split(b"\n")):
         for at, line in enumerate(lines):

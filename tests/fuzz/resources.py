@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from functools import lru_cache
 
 import msgspec
 
@@ -13,7 +14,7 @@ from ergo_runtime.resources.commands import PLACEHOLDER, fill_template
 from ergo_runtime.resources.dialects import KNOWN_KEYS
 from ergo_runtime.resources.profile_file import read_profile
 from ergo_runtime.resources.skills import read_skill, read_template
-from ergo_runtime.shapes import shape_of
+from ergo_runtime.schema_check import check_schema
 
 from .kit import Harness, accepted, samples, scratch, text_of, texts, written
 
@@ -78,10 +79,17 @@ def condition(data):
         when, schema, result = msgspec.json.decode(data, type=tuple[object, dict, object])
     except (ValueError, msgspec.DecodeError, RecursionError):
         return
-    for test in (accepted(shape_of, schema) and accepted(conditions.tests_of, when, schema)) or ():
+    if not _is_schema(json.dumps(schema)):
+        return
+    for test in accepted(conditions.tests_of, when, schema) or ():
         assert type(conditions.holds(test, result, schema)) is bool
         same, other = (msgspec.structs.replace(test, operator=word) for word in ("eq", "ne"))
         assert conditions.holds(same, result, schema) != conditions.holds(other, result, schema)
+
+
+@lru_cache(maxsize=256)
+def _is_schema(text):
+    return accepted(check_schema, json.loads(text)) is not None
 
 
 _SCHEMA = {

@@ -76,6 +76,8 @@ class _Reader:
         entry = parse_entry(line)
         if not entry or entry.seq != len(self.lines) + 1 or data.get("version") != 1:
             return False
+        if group[-1].get("id") != digest(data["entry"]):  # an export would give it another id
+            return False
         after = entry.to if isinstance(entry, entries.Branched) else len(self.lines)
         if after != (parent.seq if parent else 0) or data.get("digest") != digest(group[:-1]):
             return False
