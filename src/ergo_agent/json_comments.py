@@ -29,7 +29,7 @@ def has_comments(text: str) -> bool:
 
 
 def rewritten(text: str, document: Any, indent: str) -> str:
-    """`text` must be valid. A comment goes only with the entry that it belongs to."""
+    """`text` must be valid, with LF line ends. A comment goes only with its own entry."""
     start = _past_blanks(text, 0)
     root, end = _parsed(text, start) if start < len(text) else (None, start)
     above = text[:start] if root else text.rstrip() + "\n"
@@ -50,6 +50,9 @@ def _parsed(text: str, start: int) -> tuple[_Node, int]:
         return _Node(json.loads(scalar), scalar), start + len(scalar)
     node, at, is_object = _Node(), start + 1, text[start] == "{"
     while text[first := _past_blanks(text, at)] not in "}]":
+        if text[first] == ",":  # a last comma, with nothing before it
+            at = first + 1
+            continue
         key: str | int = len(node.children)
         if is_object:
             name, colon = _parsed(text, first)
@@ -85,7 +88,7 @@ def _written(old: _Node | None, value: Any, margin: str, indent: str) -> str:
         ]
         parts += ["," if place < len(value) else "", child.remark if child else ""]
         if child and child.remark:
-            parts.append("\0")
+            parts.append("\r")  # which the text can't hold
     parts += [old.closing if "\n" in old.closing else f"\n{margin}", "}" if is_object else "]"]
     # Whatever now follows a comment must begin a line.
-    return re.sub("\0\n?", "\n", "".join(parts))
+    return re.sub("\r\n?", "\n", "".join(parts))

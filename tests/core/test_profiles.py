@@ -5,6 +5,7 @@ import yaml
 from msgspec.structs import replace
 
 from ergo_runtime import InputError
+from ergo_runtime.resources.layout import find_layout
 from ergo_runtime.resources.root import Root
 
 from .kit import play, write_agent
@@ -172,3 +173,9 @@ def test_damage_elsewhere_in_the_header_never_adds_a_tool(root):
         if "\n---" not in text[: at + 10]:  # a fence there ends the header, by anyone's reading
             assert replace(clean, tools=profile.tools) == clean, text
     assert loaded > 300
+
+
+def test_a_manifest_that_names_an_impossible_folder_is_an_input_error(tmp_path):
+    (tmp_path / "package.json").write_text('{"pi": {"skills": "' + "a" * 300 + '"}}')
+    with pytest.raises(InputError, match="not a package's manifest"):
+        find_layout(tmp_path)

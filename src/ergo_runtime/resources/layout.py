@@ -62,7 +62,7 @@ def find_layout(folder: Path) -> Layout:
             templates=select(folder, _globs(pi.get("prompts"), ["prompts/*.md"])),
             ignored_code=bool(pi.get("extensions")),
         )
-    except (msgspec.DecodeError, ValueError, AttributeError, RecursionError) as error:
+    except (msgspec.DecodeError, ValueError, AttributeError, RecursionError, OSError) as error:
         cause = f"It is not a package's manifest: {error}."
         raise InputError(cause, "Fix it.", path=path, code="bad-manifest") from None
 
