@@ -136,10 +136,15 @@ def test_only_a_part_itself_fails_to_import_in_the_minimal_core(minimal):
 
 
 def test_an_app_gets_the_parts_that_it_needs_and_can_add_more(ergo):
-    ergo("new", "app", "--model", "bedrock/m", "--with", "pair")
+    ergo("new", "app", "--model", "bedrock/m", "--with", "pair", "--tools", "write")
     app, core = ergo.cwd / "app", ergo.cwd / "app/src/app/_core"
     assert "botocore" in (app / "pyproject.toml").read_text()
-    assert python("import app._core.providers.bedrock; app._core.Pair", app).stderr == ""
+    assert (
+        python(
+            "import app._core.providers.bedrock; import app._core.checkpoints; app._core.Pair", app
+        ).stderr
+        == ""
+    )
     use = "from app._core import Graph, ExternalAgent; import app._core.integrations.search"
     assert "`ergo export-core --with graphs --add-to .`" in python(use, app).stderr
 
@@ -150,9 +155,9 @@ def test_an_app_gets_the_parts_that_it_needs_and_can_add_more(ergo):
     assert (core / "patterns/pairing.py").read_text() == "# Mine."
 
     write(core / "__init__.py", '__version__ = "0.0.1"')
-    assert "may not fit" in ergo("export-core", "--with=undo", "--add-to=app", code=2).stderr
-    assert "_core" in ergo("export-core", "--with=undo", "--add-to=.", code=2).stderr
-    assert not (core / "checkpoints").exists()
+    assert "may not fit" in ergo("export-core", "--with=local", "--add-to=app", code=2).stderr
+    assert "_core" in ergo("export-core", "--with=local", "--add-to=.", code=2).stderr
+    assert not (core / "providers/local").exists()
 
 
 def test_the_sizes_in_the_manual_are_within_a_tenth(minimal):

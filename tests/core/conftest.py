@@ -8,9 +8,9 @@ def pytest_runtest_call():
     """An export may leave out a part that a test of something else happens to use."""
     try:
         return (yield)
-    except InputError as error:
-        if error.code == "missing-part":
-            pytest.skip(error.cause)
+    except (InputError, AssertionError) as error:  # a failed case quotes the error
+        if "This copy of the Ergo core leaves out" in str(error):
+            pytest.skip(str(error))
         raise
 
 

@@ -73,17 +73,18 @@ def draw_up(
     elif module is not None or core is not None or parts:
         flag = "--with" if parts else "--core" if module is None else "--module"
         raise InputError(f"A package has no Python, so {flag} does nothing.", "Leave it out.")
+    granted = _tools(tools, checked_role, () if package_only else (EXAMPLE_TOOL,))
     model = _model(_text("--model", model))
     return Blueprint(
         name=name,
         role=checked_role,
-        tools=_tools(tools, checked_role, () if package_only else (EXAMPLE_TOOL,)),
+        tools=granted,
         module=module,
         description=_text("--description", description),
         model=model,
         license=_text("--license", license),
         core=_core(_text("--core", core)),
-        parts=chosen_parts([*parts, *_needed_parts(model)]),
+        parts=chosen_parts([*parts, *_needed_parts(model, granted)]),
     )
 
 
@@ -95,10 +96,13 @@ def check_role(text: str) -> Role:
     raise InputError(f"'{text}' is not a role.", fix)
 
 
-def _needed_parts(model: str | None) -> list[str]:
-    """Every app's tests are cases, and some providers are parts of the same name."""
-    provider = (model or "").partition("/")[0]
-    return ["cases", provider] if provider in ("bedrock", "local", "vertex") else ["cases"]
+def _needed_parts(model: str | None, tools: Sequence[str]) -> list[str]:
+    parts = ["cases"]  # every app's tests
+    if not {"bash", "edit", "write"}.isdisjoint(tools):
+        parts.append("undo")  # a case that accepts edits keeps checkpoints
+    if (provider := (model or "").partition("/")[0]) in ("bedrock", "local", "vertex"):
+        parts.append(provider)
+    return parts
 
 
 def _tools(listed: str | None, role: Role, python_tools: tuple[str, ...]) -> tuple[str, ...]:
