@@ -248,6 +248,8 @@ def test_a_path_rule_that_is_no_valid_glob_is_taken_as_written(root):
     assert [verdict(root, made, allow=rules) for made in (named, other)] == ["run", "ask"]
     with pytest.raises(InputError, match="not a rule"):
         Policy(deny=["write(a\0/b)"])
+    with pytest.raises(InputError, match="more than 6 wildcards"):
+        Policy(deny=[f"read({'*a' * 7})"])
 
 
 def test_a_hosts_tool_gets_the_very_paths_that_were_judged(root, tmp_path):

@@ -96,7 +96,8 @@ def test_f9_globs_are_relative_to_the_path(search, workspace):
 
 
 def test_brackets_in_a_glob_are_a_class_or_themselves(search, workspace):
-    plant(workspace, dict.fromkeys(["app/[id]/a", "app/d/a", "app/x/a"], ""))
+    plant(workspace, dict.fromkeys(["app/[id]/a", "app/d/a", "app/x/a", "[user-id]/a"], ""))
+    assert search("find", "[user-id]/a") == "[user-id]/a"
     assert search("find", "app/[id]/a") == "app/[id]/a\napp/d/a"
 
 

@@ -24,6 +24,7 @@ _SEPARATORS = re.compile(r"[;&|<>(){}`\n]")
 _QUOTING = re.compile(r"""\\\n|['"\\]""")
 _FILE_TOOLS = ("edit", "find", "git_read", "grep", "ls", "read", "write")
 _NOT_ONE_PATH = re.compile(r"""^["'!]|\\$|,|\n""")
+_MAX_STARS_IN_A_NAME = 6
 _ONE = re.escape("?")
 _WILDCARDS = re.compile(r"[*?\[]")
 
@@ -53,7 +54,16 @@ def parse_rule(text: str) -> Rule:
     if rule.tool in _FILE_TOOLS and _NOT_ONE_PATH.search(rule.pattern or ""):
         fix = "Write a rule for each path or glob, unquoted, as in 'read(*.csv), read(*.json)'."
         raise InputError(f"The rule '{text}' would match no file.", fix)
+    if rule.tool != "bash" and (excess := too_many_wildcards(rule.pattern or "")):
+        raise InputError(f"In the rule '{text}', {excess}.", "Use fewer.")
     return rule
+
+
+def too_many_wildcards(glob: str) -> str:
+    """More can make a regex take minutes, during which nothing else would run."""
+    if any(len(re.findall(r"\*+", name)) > _MAX_STARS_IN_A_NAME for name in glob.split("/")):
+        return f"a name has more than {_MAX_STARS_IN_A_NAME} wildcards"
+    return ""
 
 
 def anchored(text: str, folder: str) -> str:

@@ -9,13 +9,13 @@ from itertools import groupby
 from typing import NamedTuple
 
 from ..errors import ToolError
+from ..permissions.rules import too_many_wildcards
 
 _BRACES = re.compile(r"(?<!\\)\{([^{}]*,[^{}]*)\}")
 _LONE_CHOICE = re.compile(r"(?<=\.)\{(\w+)\}")
 _LIST_ITEM = re.compile(r"(?:\{(?:[^{}]|\{[^{}]*\})*\}|\[[^\]]*\]|[^,])+")
 _UNCLOSED_BRACKET = re.compile(r"(?<!\\)\[(?![^/]*\])")
 _MAX_ALTERNATIVES = 256
-_MAX_STARS_IN_A_NAME = 6
 
 # To pathspec a pattern also matches all that is below it. We want the entry itself, so patterns
 # and paths both get a last part that no real path has. It also tells folders from files.
@@ -86,7 +86,11 @@ def _argument(body: str, folder: str) -> list[_Glob]:
         body += "**"
     try:
         # Brackets also stand for themselves, as in `app/[id]/page.tsx`.
-        return [*_parse(body), *(_parse(body.replace("[", "\\[")) if "[" in body else ())]
+        globs = _parse(body.replace("[", "\\["))
+        if "[" in body:
+            with suppress(re.error):  # [user-id] is no range
+                globs += _parse(body)
+        return globs
     except (ValueError, re.error) as error:
         raise ToolError(f"Bad glob: {error}.", "Write one such as 'src/**/*.py'.") from None
 
@@ -98,9 +102,8 @@ def _parse(line: str) -> list[_Glob]:
     kind, line = _FOLDER if line.endswith("/") else _EITHER, line.removesuffix("/")
     globs = []
     for body in _alternatives(_UNCLOSED_BRACKET.sub(r"\\[", line)):
-        # More than that can make a regex take minutes, during which nothing else would run.
-        if any(len(re.findall(r"\*+", name)) > _MAX_STARS_IN_A_NAME for name in body.split("/")):
-            raise ValueError(f"a name has more than {_MAX_STARS_IN_A_NAME} wildcards")
+        if excess := too_many_wildcards(body):
+            raise ValueError(excess)
         body = body.lstrip("/") + ("/*" if body.endswith("/**") else "")
         for pattern in GitIgnoreSpec.from_lines([f"/{body}{kind}"] if body else []).patterns:
             if regex := getattr(pattern, "regex", None):
