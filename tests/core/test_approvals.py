@@ -71,6 +71,17 @@ def test_each_answer_reaches_its_own_call_and_order_is_kept(host):
     assert host.sent == ["a", "c"] and "Too risky." in played.tool_results[1].text
 
 
+def test_j4_an_approved_call_runs_in_the_recorded_folder(host, workspace, tmp_path, monkeypatch):
+    paused = host.play([call("write", path="a", content="x")]).result
+    monkeypatch.chdir(tmp_path)
+    workspace.rmdir()
+    with pytest.raises(InputError, match="working folder is not there"):
+        host.resume(["ok"], paused, {0: YES})
+    workspace.mkdir()
+    host.resume(["ok"], paused, {0: YES})
+    assert (workspace / "a").exists() and not (tmp_path / "a").exists()
+
+
 def test_a_new_prompt_is_refused_while_a_call_waits(host):
     paused = host.play([call("send", to="a")]).result
     with pytest.raises(InputError, match=paused.approvals[0].id):

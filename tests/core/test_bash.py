@@ -104,7 +104,21 @@ def test_b1_all_leftovers_of_a_run_end_together(root, alive, monkeypatch):
     assert rounds == [len(ways)] and not alive()
 
 
-def test_b2_nothing_waits_for_a_person(root):
+@pytest.fixture
+def input_of_our_own():
+    """As when a protocol's messages wait on our standard input."""
+    usual, (source, sink) = os.dup(0), os.pipe()
+    os.write(sink, b"not for the shell\n")
+    os.dup2(source, 0)
+    os.close(source)
+    os.close(sink)
+    yield
+    os.dup2(usual, 0)
+    os.close(usual)
+
+
+def test_b2_nothing_waits_for_a_person(root, input_of_our_own):
+    assert once(root, "bash", command="echo $EDITOR $PAGER").text == "false cat\n"
     assert once(root, "bash", command="cat; read line || echo none").text == "none\n"
     assert once(root, "bash", command="exec 3</dev/tty").is_error
 

@@ -81,6 +81,8 @@ def test_j6_a_server_that_refuses_everything_is_given_up(run):
     first = run(Windowed([*pages(20), "Done."], window=10**6))
     played = run(model := Windowed([], window=1, known=False, names_it=False), "More.", first)
     assert played.result.error_code == "context-overflow" and len(model.refused) <= 10
+    run(model := Windowed([], window=1, known=False, names_it=False))
+    assert len(model.refused) == 1  # there was nothing to free
 
 
 @pytest.mark.parametrize("size", [15_000, 500_000])
@@ -144,7 +146,7 @@ def test_j8_huge_results_are_shortened_and_stay_with_their_calls(run, known, nam
     three = [*pages(1, 7, 50), *pages(2, 8, 90_000)]
     model = Windowed([*pages(4), three, *pages(1), "Done."], 8000, known=known, names_it=names_it)
     played = run(model)
-    assert played.result.text == "Done."
+    assert played.result.text == "Done." and not (known and model.refused)
     small, *huge = model.requests[5].messages[-3:]
     assert small.text == page(7, 50) and len(model.requests[5].messages[-4].content) == 3
     assert all("left out" in r.text and r.text.endswith((" 8>", " 9>")) for r in huge)

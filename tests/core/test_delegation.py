@@ -239,12 +239,14 @@ def test_s17_spend_is_kept_for_each_agent_and_model_and_unknown_is_not_zero(team
 def test_d6_cancelling_stops_a_grandchild_with_no_further_request(team):
     write_agent(team, "worker", tools="wait")
     model = ScriptedModel([hand("lead"), hand("worker"), call("wait"), "never"])
+    went_on = []
 
     async def main():
         @tool
         async def wait() -> None:
             run.cancel()
-            await asyncio.sleep(60)
+            await asyncio.sleep(10)
+            went_on.append(True)
 
         async with Runtime(team, tools=[wait], model=model, policy=BYPASS) as runtime:
             run = runtime.start("agent", "Go.")
@@ -253,6 +255,7 @@ def test_d6_cancelling_stops_a_grandchild_with_no_further_request(team):
     events = asyncio.run(main())
     assert (events[-1].status, events[-1].exit_code, len(model.requests)) == ("cancelled", 130, 3)
     assert [e.agents[-1] for e in events if isinstance(e, AgentFinished)] == ["worker", "lead"]
+    assert not went_on
 
 
 @pytest.mark.parametrize(("tools", "overlaps"), [("read, grep", True), ("read, write", False)])

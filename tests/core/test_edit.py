@@ -4,6 +4,7 @@ import re
 import pytest
 
 from ergo_runtime import Policy
+from ergo_runtime.events import ToolFinished, ToolStarted
 from ergo_runtime.testing import call
 
 from .kit import BYPASS, play, write_agent
@@ -81,7 +82,10 @@ def test_f4_a_loose_match_changes_only_its_span(edited):
 def test_f5_edits_under_two_spellings_land_in_order(root, workspace):
     plant(workspace, {"sub/a": "one\n"})
     (workspace / "link").symlink_to("sub/a")
-    use(root, [edit("sub/a", ("one", "two")), edit("sub/../link", ("two", "three"))])
+    write_agent(root, "agent", tools="edit")
+    edits = [edit("sub/a", ("one", "two")), edit("sub/../link", ("two", "three"))]
+    steps = play(root, [edits, "Done."], policy=BYPASS).of((ToolStarted, ToolFinished))
+    assert list(map(type, steps)) == [ToolStarted, ToolFinished] * 2
     assert (workspace / "sub/a").read_text() == "three\n"
 
 

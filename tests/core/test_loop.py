@@ -110,6 +110,8 @@ def test_h1_after_a_cancel_every_call_has_one_result(root, how):
 
     result = asyncio.run(main())
     assert (result.status, ran) == ("cancelled", [1, 2])
+    log = asyncio.run(store.read(result.session_id)).entries
+    assert sum(isinstance(getattr(entry, "message", None), ToolResult) for entry in log) == 3
     messages = play(root, ["ok"], store=store, session=result.session_id).model.requests[0].messages
     texts = [message.text[:11] for message in messages if isinstance(message, ToolResult)]
     assert texts == ["done", "Interrupted", "Not started"] and len(messages) == 6

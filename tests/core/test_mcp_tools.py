@@ -285,6 +285,19 @@ def test_a_rule_for_a_server_that_is_not_there_is_refused():
         runtime.check_rules(Policy(deny=["mcp__t__*"]))
 
 
+def test_a4_always_for_one_servers_tool_does_not_cover_anothers_of_that_name(lab):
+    lab.agent(tools="mcp:*")
+    servers, asked = {name: lab.server("delete", label=name) for name in "ab"}, []
+
+    async def approver(approval):
+        asked.append(approval.tool)
+        return Decision(True, always=True)
+
+    calls = [call(f"mcp__{name}__delete") for name in "aab"]
+    lab.play(servers, *calls, policy=Policy(), approver=approver)
+    assert asked == ["mcp__a__delete", "mcp__b__delete"]
+
+
 @pytest.mark.parametrize("same", [True, False])
 def test_a4_an_approval_is_for_the_server_that_it_was_asked_about(lab, same):
     store = FileStore(lab.folder / "sessions")

@@ -228,6 +228,14 @@ def test_h11_a_bound_method_is_a_tool_and_its_result_may_hold_a_lone_surrogate(r
     assert played.tool_results[0].text == '["caf\ufffd"]'
 
 
+def test_h11_a_lone_surrogate_in_a_tools_text_is_replaced(root):
+    @tool
+    def name() -> str:
+        return "caf\udce9"
+
+    assert use(root, name, call("name")).tool_results[0].text == "caf\ufffd"
+
+
 @pytest.mark.parametrize(
     "mistake", [lambda: tool("read_only"), lambda: tool(description="x")(order)]
 )
