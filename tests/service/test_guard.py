@@ -119,6 +119,13 @@ def test_odd_but_good_input_passes(api):
     assert api.post("/v1/runs", body, headers=JSON)["id"]
 
 
+def test_a_rule_that_could_hang_the_gate_is_refused(api):
+    for rule in ("read(*a*a*a*a*a*ab)", "write(**/a/**/a/**/a/**/b)"):
+        refused = api.post("/v1/runs", {"prompt": "Hi.", "deny": [rule]}, code=400)
+        assert "too many wildcards" in refused["error"]["message"]
+    assert api.run("Fine.", deny=["read(**/*secret*)"])["text"] == "Fine."
+
+
 def test_a_schema_neither_fetches_nor_hangs(api, puppet):
     doubling = {f"d{n}": {"allOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in range(50)}
     schemas = [

@@ -130,7 +130,8 @@ def test_retention_deletes_only_what_is_idle(ergo, puppet):
         for asked in loud["approvals"]:
             api.post(f"/v1/approvals/{asked['id']}/approve")
         api.wait(loud)
-        output = Path(re.search(r"/\S+ergo-output-\w+\.log", puppet.requests[-1].raw.decode())[0])
+        said = api.request("GET", f"/v1/sessions/{loud['sessionId']}/export?format=jsonl").raw
+        output = Path(re.search(r'"saved":"([^"]+)"', said.decode())[1])
         assert output.exists() and limited["status"] == "stopped"
         server.stop()
     vaults = ergo.cwd / "data/checkpoints"
