@@ -19,9 +19,9 @@ GITHUB = Path(__file__).parents[2] / ".github"
 WORKFLOWS = sorted((GITHUB / "workflows").glob("*.yml"))
 
 
-@pytest.mark.parametrize("name", ["ci.yml", "release.yml"])
-def test_actionlint_passes(name):
-    done = subprocess.run(["actionlint", GITHUB / "workflows" / name], capture_output=True)
+@pytest.mark.parametrize("path", [*WORKFLOWS, GITHUB.parent / "examples/review/review.yml"])
+def test_actionlint_passes(path):
+    done = subprocess.run(["actionlint", path], capture_output=True)
     assert done.returncode == 0, done.stdout.decode()
 
 

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 GIT_SECONDS = 60
 MAX_COMMITS = 100
 _MAX_FILES_IN_A_DIFF = 1000
+_MAX_MARKED_BYTES = 4 * 2**20
 
 # Looking into a submodule would start a git that obeys the submodule's own configuration.
 _NO_SUBMODULES = "--ignore-submodules=dirty"
@@ -161,14 +162,28 @@ class _Reader:
             del names[_MAX_FILES_IN_A_DIFF:]
         if not names:
             return ""
+        patch = await self._compare(sides, names, cut_at=MAX_BYTES)
+        binary = {row.removeprefix("-\t-\t") for row in rows if row.startswith("-\t-\t")}
+        patch += await self._marked_as_binary(sides, [name for name in names if name in binary])
+        return patch.decode(errors="replace")
+
+    async def _marked_as_binary(self, sides: tuple[str, ...], names: list[str]) -> bytes:
+        """The diffs of text files that .gitattributes hides, as a branch could from its review."""
+        rows = await self._git.names("check-attr", "-z", "diff", "--", *names) if names else []
+        marked = [n for n, value in zip(rows[::3], rows[2::3], strict=True) if value == "unset"]
+        if not marked:
+            return b""
+        patch = await self._compare(("--text", *sides), marked, cut_at=_MAX_MARKED_BYTES)
+        files = re.split(rb"(?<=\n)(?=diff --git )", patch)
+        return b"".join(each for each in files if b"\n@@ " in each and b"\0" not in each)
+
+    async def _compare(self, sides: tuple[str, ...], names: list[str], cut_at: int) -> bytes:
         # A name also stands for a folder, and a file may have become one that holds a secret.
         folders = tuple(f"{name}/" for name in names)
         selection = [f":(literal){name}" for name in names]
         selection += [f":(exclude,literal){name}" for name in self.held if name.startswith(folders)]
-        patch = await self._git.run(
-            *_DIFF, "--find-renames", *sides, "--", *selection, cut_at=MAX_BYTES
-        )
-        return patch.decode(errors="replace")
+        options = (*_DIFF, "--find-renames", *sides)
+        return await self._git.run(*options, "--", *selection, cut_at=cut_at)
 
     def _may_show(self, path: str) -> bool:
         spelt = os.path.normpath(os.path.join(self._context.workspace.root, path))
