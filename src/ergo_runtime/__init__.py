@@ -31,7 +31,9 @@ if TYPE_CHECKING:
     from .messages import AssistantMessage as AssistantMessage
     from .messages import Text as Text
     from .messages import ToolCall as ToolCall
+    from .messages import ToolResult as ToolResult
     from .messages import Usage as Usage
+    from .messages import UserMessage as UserMessage
     from .options import Options as Options
     from .patterns.asking import ask as ask
     from .patterns.graph.definition import Graph as Graph
@@ -105,7 +107,9 @@ _HOMES = {
     "ToolCall": "messages",
     "ToolContext": "tools.context",
     "ToolError": "errors",
+    "ToolResult": "messages",
     "Usage": "messages",
+    "UserMessage": "messages",
     "ask": "patterns.asking",
     "load_graph": "patterns.graph.loading",
     "pair": "patterns.pairing",

@@ -95,6 +95,8 @@ class _Message(Record, tag_field="role"):
 
 
 class UserMessage(_Message, tag="user"):
+    """A prompt, or a message from the inbox."""
+
     content: list[Part]
 
     @property
@@ -125,6 +127,8 @@ class AssistantMessage(_Message, tag="assistant"):
 
 
 class ToolResult(_Message, tag="toolResult"):
+    """What a tool call gave, as the model is told."""
+
     tool_call_id: str
     tool_name: str
     content: list[Text | Image]

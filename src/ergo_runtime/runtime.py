@@ -20,7 +20,7 @@ from .engine.routing import Router
 from .engine.starting import Defaults, Entry, Place, StartOptions, first_message
 from .engine.tree import Approver
 from .errors import InputError
-from .events import Decision, Proposal, Result
+from .events import Approval, Decision, Proposal, Result
 from .messages import Text, UserMessage
 from .options import Options
 from .permissions.policy import Policy
@@ -34,6 +34,7 @@ from .resources.root import Root
 from .run import Emit, Run, Work
 from .sessions.inbox import send
 from .sessions.opening import answers_to, begin_run, open_journal, reopen_run
+from .sessions.session import Session
 from .sessions.store import MemoryStore, Store
 from .shapes import Shape, shape_of
 from .tools.contract import Tool
@@ -281,6 +282,10 @@ class Runtime:
 
         run = self._launch(session, work, shape)
         return run
+
+    async def approvals(self, session: str) -> list[Approval]:
+        """What waits for a human in a session, from any process that shares the store."""
+        return Session(await self.store.read(session)).approvals
 
     def apply(self, proposal: Proposal | str, *, deps: Any = None, run_id: str = "") -> Run[str]:
         """Carry out a proposal, or the one with this id: once, and unless a rule now denies it."""
