@@ -130,8 +130,11 @@ def _home_of(name: str, suite: Root) -> Root:
     try:
         return find_profile(name, [*host.project_roots, suite])[0]
     except InputError as fault:
-        if fault.path or not any(root.get(name) for root in host.roots):
+        if fault.path:
             raise
+        if not any(root.get(name) for root in host.roots):
+            fix = f"{fault.fix} To search a collection's subfolders, add --root DIR."
+            raise InputError(fault.cause, fix) from None
     return find_profile(name, host.roots)[0]
 
 
