@@ -26,6 +26,8 @@ _PLAIN = re.compile(r"(?i:true|false|none|bearer|basic)|\d{1,5}|[~.]{0,2}/.*")
 URL = re.compile(r"""([a-zA-Z][\w+.-]{0,20}://)(?:([^/\s]*)@)?([^/?#\s"']*)([^\s"']*)""")
 _PARAMETER = re.compile(r"(?<=[?&#])([^=&#]*=)?([^&#]+)")
 _OPAQUE = re.compile(r"(?<![\w+=-])(?=(?:[\w+=-]*?\d){3}|[\w+=-]{40})[\w+=-]{20,}")
+# Not Docker's UID:GID.
+_USERS_PASSWORD = re.compile(r"""(?<!\S)(?:-u|--user)[ =]["']?(?!\d+:)[^\s:]+:([^\s\0"']+)""")
 
 
 def is_key(name: str, value: str) -> bool:
@@ -60,7 +62,9 @@ def keys_among(words: Sequence[str]) -> list[str]:
 
 def secrets_among(words: Sequence[str]) -> list[str]:
     """With all else that could be one. Longest first."""
-    found = keys_among(words)
+    found = keys_among(words) + _USERS_PASSWORD.findall(" ".join(map(spelt_out, words)))
+    for line in (word for word in words if " -" in word):  # as after `sh -c`
+        found += keys_among([part.strip("'\"") for part in line.split()])
     for word in (VARIABLE.sub(lambda variable: variable[2] or " ", word) for word in words):
         for _, user, _, rest in URL.findall(word):
             values = (v for name, v in _PARAMETER.findall(rest) if not name.endswith("version="))

@@ -145,6 +145,7 @@ def test_secrets_are_kept_but_never_shown_or_moved(desk):
     url = f"http://me:{SECRET}@127.0.0.1:1/mcp?k={SECRET}"
     noisy = "import os, sys; sys.exit(os.environ['WORD'] + ' ' + sys.argv[2])"
     program = {"command": sys.executable, "args": ["-c", noisy, "--token", f"{SECRET}2"]}
+    program["args"] += ["-u", "bob:hunter2", "run --token 'hunter3'"]
     servers = {
         "web": {"url": url, "headers": {"X-A": SECRET}, "bearerToken": SECRET, "odd": 1},
         "own": program | {"env": {"WORD": SECRET}},
@@ -164,6 +165,7 @@ def test_secrets_are_kept_but_never_shown_or_moved(desk):
         desk.put("mcp-servers/web", bearerToken=SECRET).raw,
     ]
     assert SECRET not in str(said) and KEY not in str(said) and "[hidden]" in failed["message"]
+    assert own["args"][-2:] == ["bob:[hidden]", "run --token '[hidden]'"]
     servers["web"]["type"] = "http"
     assert json.loads(path.read_text()) == {"mcpServers": servers, "theirs": 1}
 

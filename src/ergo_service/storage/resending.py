@@ -12,7 +12,7 @@ from . import logs, steering
 
 
 def message_id(run_id: str, key: str, text: str, follow_up: bool) -> str:
-    return sha256(msgspec.json.encode([run_id, key, ascii(text), follow_up])).hexdigest()[:32]
+    return sha256(msgspec.json.encode([run_id, key, ascii(text), follow_up])).hexdigest()[:16]
 
 
 def has_arrived(db: Connection, run_id: str, caller: Caller, message: str) -> bool:
