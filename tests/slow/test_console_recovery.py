@@ -78,6 +78,7 @@ def test_any_queued_message_is_taken_back_whole(page, server):
         say(page, f"The {name}")
         expect(box(page)).to_have_value("")
     expect(button(page, "Take it back")).to_have_count(2)
+    expect(page.get_by_text("Queued, with first.txt")).to_be_visible()
     review(page, "queued")
     button(page, "Take it back").first.click()
     expect(box(page)).to_have_value("The first")

@@ -21,7 +21,7 @@ export function EndingRow({ ending: { turn, result } }: { ending: Ending }) {
   const isIdle = isLatest && !chat.activeRunId;
   const resume = () => action.run(() => api.post(`/v1/runs/${turn.id}/resume`));
   const facts = [
-    turn.main.agent,
+    turn.main.end && turn.main.agent,
     turn.main.end && duration(turn.main.end - turn.main.start),
     result.usage && spent(tokensOf(result.usage), result.cost),
   ];

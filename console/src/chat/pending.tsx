@@ -43,9 +43,9 @@ function Unstarted({ run, feed }: { run: Run; feed: Feed }) {
     return <ErrorNote error={isNews && `“${run.title}” did not start. ${run.error}`} />;
   }
   const withdraw = () => api.post(`/v1/runs/${run.id}/cancel`).then(() => feed.refresh());
-  return (
-    <Waiting text={sent?.text ?? run.title} when={run.error ?? "Queued"} withdraw={withdraw} />
-  );
+  const names = sent?.files.map((file) => file.name).join(", ");
+  const when = run.error ?? (names ? `Queued, with ${names}` : "Queued");
+  return <Waiting text={sent?.text || run.title} when={when} withdraw={withdraw} />;
 }
 
 function UnreadMessage({ message, feed }: { message: Unread; feed: Feed }) {

@@ -18,7 +18,8 @@ export function duration(milliseconds: number): string {
 }
 
 function money(cost: number): string {
-  return cost > 0 && cost < 0.0001 ? "under $0.0001" : `$${cost.toFixed(cost < 1 ? 4 : 2)}`;
+  if (!cost) return "$0";
+  return cost < 0.0001 ? "under $0.0001" : `$${cost.toFixed(cost < 1 ? 4 : 2)}`;
 }
 
 /** Null is unknown, and undefined is nothing yet. */
