@@ -3,10 +3,11 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from msgspec import Struct, field
 
 from ergo_runtime.errors import InputError
 from ergo_runtime.resources.header import read_text
@@ -19,8 +20,7 @@ if TYPE_CHECKING:
 _SIGNS = [re.compile(rf"(?<![\w-]){key}[\"']?[ \t]*:", re.IGNORECASE) for key in ("nodes", "agent")]
 
 
-@dataclass(slots=True)
-class Graphs:
+class Graphs(Struct):
     usable: dict[str, "Graph"] = field(default_factory=dict)
     """By name key."""
     faults: list[InputError] = field(default_factory=list)

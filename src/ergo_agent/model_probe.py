@@ -3,6 +3,8 @@
 import re
 from dataclasses import replace
 
+import msgspec
+
 from ergo_runtime.errors import InputError, ProviderError
 from ergo_runtime.messages import AssistantMessage, Text, UserMessage
 from ergo_runtime.providers.model import Deltas, Model, Request
@@ -37,7 +39,8 @@ async def served_models(model: Model) -> list[str]:
     endpoint, body = model.endpoint, bytearray()
     path = _LISTED_BESIDE.sub("/models", endpoint.address.path)
     query = endpoint.address.query.replace("alt=sse", "pageSize=1000")
-    endpoint = replace(endpoint, address=replace(endpoint.address, path=path, query=query))
+    address = msgspec.structs.replace(endpoint.address, path=path, query=query)
+    endpoint = replace(endpoint, address=address)
     headers = {name.lower(): v for name, v in (model.headers() | dict(endpoint.headers)).items()}
     try:
         async with aiohttp.request(

@@ -3,7 +3,6 @@
 import os
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
@@ -40,8 +39,7 @@ class Declaration(msgspec.Struct, forbid_unknown_fields=True):
     model: str | None = None
 
 
-@dataclass(frozen=True)
-class Project:
+class Project(msgspec.Struct, frozen=True, dict=True):
     folder: Path
     declared: Declaration
 

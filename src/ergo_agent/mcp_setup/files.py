@@ -5,10 +5,11 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from ergo_runtime.errors import InputError
 from ergo_runtime.resources.header import read_text
@@ -23,8 +24,7 @@ _FILTERS = ("disabledTools", "excludeTools", "includeTools")
 ADDRESSES = ("url", "httpUrl", "serverUrl")
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(Struct, frozen=True, dict=True):
     name: str
     written: Any
     path: Path

@@ -1,7 +1,8 @@
 """Which model serves each agent of a run."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from ..errors import InputError
 from ..providers.catalog import Catalog
@@ -14,8 +15,7 @@ OWN_MODEL = "host/model"
 """Stands in the log for an object of the host's. One for a single agent has a suffix."""
 
 
-@dataclass(frozen=True, slots=True)
-class Router:
+class Router(Struct, frozen=True):
     spec: RunSpec
     catalog: Catalog
     own_model: Model | None

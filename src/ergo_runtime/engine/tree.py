@@ -3,9 +3,9 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from ..budget import Budget
@@ -45,8 +45,7 @@ class Aborted(BaseException):
         self.cause, self.code = cause, code
 
 
-@dataclass(slots=True)
-class Tree:
+class Tree(Struct, eq=False):
     spec: RunSpec
     journal: Journal
     workspace: Workspace
@@ -68,7 +67,7 @@ class Tree:
     """By the paths of their profiles."""
     lent_keys: set[str] = field(default_factory=set)
     """Those that external agents were given."""
-    child_env: Mapping[str, str] = field(init=False)
+    child_env: Mapping[str, str] = field(default_factory=dict)
     """For child processes: it holds no keys."""
     faulty_watchers: set[str] = field(default_factory=set)
     told: set[str] = field(default_factory=set)

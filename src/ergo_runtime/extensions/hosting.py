@@ -1,7 +1,6 @@
 """The extensions of one runtime: checking them, and calling their code within its limit."""
 
 import asyncio
-import dataclasses
 import inspect
 import math
 import os
@@ -143,7 +142,7 @@ class Extensions:
             parts.append(ruling.text)
         context = "\n\n".join(filter(None, parts))
         spec = replace(spec, context=context, extensions=self.names)
-        return dataclasses.replace(router, spec=spec), message
+        return replace(router, spec=spec), message
 
 
 async def consult(hook: Hook, *arguments: object) -> Ruling:

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from ipaddress import ip_address
 from urllib.parse import SplitResult, parse_qsl, urlsplit
+
+from msgspec import Struct
 
 from ..errors import InputError
 
@@ -15,8 +16,7 @@ _KEY_IN_PATH = re.compile(r"/[sp]k-[\w-]{20}")
 _KEY_NAME = re.compile("key|token|secret|passw|pwd|auth|credential|signature|^sig$|^code$", re.I)
 
 
-@dataclass(frozen=True, slots=True)
-class Address:
+class Address(Struct, frozen=True):
     scheme: str
     host: str
     port: int

@@ -48,7 +48,7 @@ class Task(NamedTuple):
     seat: "Seat | None" = None
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class ToolContext(Generic[Deps]):
     """A tool gets this by annotating a parameter with it. The model never sees that parameter."""
 

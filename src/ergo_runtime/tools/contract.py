@@ -8,6 +8,9 @@ from copy import copy
 from dataclasses import dataclass, field
 from functools import partial, update_wrapper
 from typing import TYPE_CHECKING, Any, TypeVar, overload
+from weakref import WeakKeyDictionary
+
+from msgspec import Struct
 
 from ..errors import InputError, ToolError
 from ..messages import Image, Text
@@ -22,10 +25,11 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _DECLARATION = "__ergo_tool__"
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+_SIGNATURES: WeakKeyDictionary[Callable[..., Any], Signature] = WeakKeyDictionary()
+"""Worked out as a function is declared, for every runtime that then hosts it."""
 
 
-@dataclass(frozen=True, slots=True)
-class Reply:
+class Reply(Struct, frozen=True):
     """A result with more than text. `details["seen"]` maps resolved paths to their digests."""
 
     content: list[Text | Image]
@@ -130,7 +134,9 @@ class Tool:
         self.concurrent = tier == "read_only" if concurrent is None else concurrent
         self.reads, self.writes, self.runs = reads, writes, runs
         self.asks = asks or tier == "read_only"
-        self.signature = Signature(function, self.name)
+        if function not in _SIGNATURES:
+            _SIGNATURES[function] = Signature(function, self.name)
+        self.signature = _SIGNATURES[function]
         for parameter in (reads, writes, runs):
             if parameter and parameter not in self.signature.schema["properties"]:
                 raise InputError(f"The tool '{self.name}' has no parameter '{parameter}'.")
