@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 NEED_MICROMAMBA := command -v micromamba >/dev/null || { echo "This needs micromamba: see mamba.readthedocs.io"; exit 1; }
 CONDA_CREATE = micromamba create --quiet --yes --prefix "$(CURDIR)/$(@D)" --override-channels -c conda-forge
 PROGRAMS := $(CURDIR)/.cache/tools/bin:$(CURDIR)/.cache/servers/bin
-.PHONY: demo test test-all guards lint fuzz bench console
+.PHONY: demo test test-all test-lowest guards lint fuzz bench console
 
 demo: .venv/.ergo
 	@$(BIN)/ergo demo
@@ -22,6 +22,21 @@ test-all: test .venv/.oracles .cache/tools/.ready .cache/servers/.ready
 guards: .venv/.dev .cache/tools/.ready
 	PATH="$(PROGRAMS):$$PATH" $(BIN)/python -m tests.guards $(IDS)
 
+# Ergo, then the exported core, on the oldest libraries that they declare. Needs Python 3.11, for their wheels.
+LOWEST := $(CURDIR)/.cache/lowest
+UV := "$(CURDIR)/$(BIN)/uv" --quiet
+test-lowest: .venv/.oracles
+	rm -rf "$(LOWEST)"
+	$(UV) venv --python $(BIN)/python "$(LOWEST)/agent"
+	$(UV) pip install --python "$(LOWEST)/agent" --resolution lowest-direct -r pyproject.toml \
+	  $(addprefix --extra=,bedrock otel otlp service vertex)
+	$(UV) pip install --python "$(LOWEST)/agent" -e '.[dev]'
+	"$(LOWEST)/agent/bin/pytest" -n auto tests/core tests/cli tests/service
+	"$(LOWEST)/agent/bin/ergo" export-core --with all -output "$(LOWEST)/core"
+	cd "$(LOWEST)/core" && $(UV) venv --python ../agent/bin/python \
+	  && $(UV) pip install --python .venv --resolution lowest-direct -r pyproject.toml --all-extras -e . \
+	  && .venv/bin/pytest -q
+
 lint: .venv/.dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
@@ -34,7 +49,7 @@ fuzz: .venv/.oracles
 	$(BIN)/python -m tests.fuzz --seconds $(FUZZ_SECONDS)
 
 bench: .venv/.dev .cache/tools/.ready .cache/servers/.ready
-	PATH="$(PROGRAMS):$$PATH" bash benchmarks/all.sh .cache/bench
+	PATH="$(PROGRAMS):$$PATH" bash benchmarks/all.sh .cache/bench $(PARTS)
 
 # Needs Node. What it builds is committed, so that installing Ergo doesn't.
 console: console/node_modules/.ready

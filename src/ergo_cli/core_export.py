@@ -23,8 +23,10 @@ _CORE_LIBRARIES = (
     "pathspec",
     "python-frontmatter",
     "pyyaml",
+    "referencing",
     "tree-sitter",
     "tree-sitter-bash",
+    "yarl",
 )
 _DROPPINGS = re.compile(r"__pycache__|\..*|.*(?:\.py[co]|\.orig|\.rej|~)")
 
@@ -50,12 +52,12 @@ def export_core(output: Path, parts: Sequence[str] = ()) -> None:
     """The same bytes from a checkout and from an installed wheel."""
     from jinja2 import StrictUndefined, Template
 
-    extras = {name: PARTS[name].library for name in parts} | {"prices": "genai-prices"}
+    extras = {name: part_requirements([name]) for name in parts if PARTS[name].libraries}
     values = {
         "version": ergo_runtime.__version__,
         "python": metadata.metadata(_DISTRIBUTION)["Requires-Python"],
         "requirements": core_requirements(),
-        "extras": {extra: _stated(library) for extra, library in extras.items() if library},
+        "extras": extras | {"prices": [_stated("genai-prices")]},
         "parts": parts,
         "absent": [name for name in PARTS if name not in parts],
     }
@@ -113,7 +115,8 @@ def core_requirements() -> list[str]:
 
 
 def part_requirements(parts: Sequence[str]) -> list[str]:
-    return [_stated(PARTS[name].library) for name in parts if PARTS[name].library]
+    libraries = (library for name in parts for library in PARTS[name].libraries)
+    return [_stated(library) for library in dict.fromkeys(libraries)]
 
 
 def _core_of(app: Path) -> Path:

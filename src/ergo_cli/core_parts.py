@@ -11,7 +11,7 @@ class Part(NamedTuple):
     """Files and folders of `ergo_runtime`. One that two parts list comes with either."""
     tests: tuple[str, ...]
     """Patterns for files of `tests/core`. One that two parts list needs both."""
-    library: str = ""
+    libraries: tuple[str, ...] = ()
     needs: tuple[str, ...] = ()
 
 
@@ -22,10 +22,10 @@ PARTS = {
     "acp": Part(
         ("integrations/acp",),
         ("acp_*", "test_external_*"),
-        "agent-client-protocol",
+        ("agent-client-protocol", "pydantic"),
         needs=("mcp",),
     ),
-    "bedrock": Part(("providers/bedrock.py", _CREDENTIALS), ("test_bedrock.py",), "botocore"),
+    "bedrock": Part(("providers/bedrock.py", _CREDENTIALS), ("test_bedrock.py",), ("botocore",)),
     "cases": Part(
         ("testing/cases",), ("case_kit.py", "test_cases.py", "test_recordings.py", "recording-*")
     ),
@@ -41,8 +41,12 @@ PARTS = {
     ),
     "graphs": Part(("patterns/graph",), ("test_graph*",)),
     "local": Part(("providers/local", _SERVICE), ("test_local.py",)),
-    "mcp": Part(("integrations/mcp",), ("mcp_*", "test_mcp_*"), "mcp"),
-    "otel": Part(("integrations/telemetry",), (), "opentelemetry-api", needs=("extensions",)),
+    "mcp": Part(
+        ("integrations/mcp",),
+        ("mcp_*", "test_mcp_*"),
+        ("mcp", "anyio", "httpx2", "mcp-types", "pydantic"),
+    ),
+    "otel": Part(("integrations/telemetry",), (), ("opentelemetry-api",), needs=("extensions",)),
     "pair": Part(("patterns/pairing.py", "patterns/pair_rounds.py"), ("test_pair.py",)),
     "sandbox": Part(("permissions/sandbox",), ()),
     # With checkpoints, `acceptEdits` runs commands in the sandbox.
@@ -51,7 +55,7 @@ PARTS = {
         ("undo_kit.py", "test_undo.py", "test_checkpoints.py", "checkpoints-*", "test_sandbox*"),
         needs=("sandbox",),
     ),
-    "vertex": Part((_CREDENTIALS,), (), "google-auth"),
+    "vertex": Part((_CREDENTIALS,), (), ("google-auth",)),
     "web": Part(
         ("integrations/search.py", "integrations/image_generation.py", _SERVICE),
         ("test_integrations.py",),

@@ -72,15 +72,13 @@ def test_it_declares_exactly_what_it_imports_with_ergos_ranges(core):
             elif isinstance(node, ast.ImportFrom) and not node.level:
                 imported.add(node.module.partition(".")[0])
     owners = metadata.packages_distributions()
-    # yarl is part of aiohttp's own interface, and referencing of jsonschema's.
-    foreign = imported - sys.stdlib_module_names - {"ergo_runtime", "pytest", "yarl", "referencing"}
-    assert project["optional-dependencies"]["otel"][0].startswith("opentelemetry-api")
+    foreign = imported - sys.stdlib_module_names - {"ergo_runtime", "pytest"}
+    extras = project["optional-dependencies"]
+    assert extras["otel"][0].startswith("opentelemetry-api")
     foreign.remove("opentelemetry")
     foreign.remove("typing_extensions")  # only for type checkers, which bring their own
     assert not any("\nfrom typing_ext" in path.read_text() for path in core.rglob("*.py"))
-    assert project["optional-dependencies"]["acp"][0].startswith("agent-client-protocol")
-    assert project["optional-dependencies"]["mcp"][0].startswith("mcp")
-    foreign -= {"acp", "mcp", "mcp_types", "pydantic", "anyio", "httpx2"}  # those two bring these
+    requirements |= set(map(Requirement, extras["acp"] + extras["mcp"]))
     needed = {canonicalize_name(owners.get(module, [module])[0]) for module in foreign}
     assert needed == {canonicalize_name(requirement.name) for requirement in requirements}
 
