@@ -14,6 +14,13 @@ from ..core.shell_kit import BASH, profile
 from .kit import TOP, Harness, accepted, text_of, texts, written
 
 _STRICTNESS = ("run", "ask", "deny")
+_COMPOUND = (
+    'for f in src/*.py {a,b}{1..3}; do (cd src && wc -l "$f") || ! true; done > out',
+    "if [[ -f a ]]; then cat <<E\n$(ls `pwd`) ${a:-b}\nE\nelif test a; then :; else ls ~; fi",
+    "A=1 timeout 5 env -i B=2 sh -c 'diff <(ls) a' $'\\x41' 2>&1 | xargs -n1 echo <<< a &",
+    "while read a; do { sed -n 1p a; awk '{print $1}' a; }; done < README.md",
+    "find . -name '*.py' -exec grep -rn a {} + ; rg -g '!a' b; git -C src log -p -- a",
+)
 
 
 @cache
@@ -55,7 +62,8 @@ def shell(data):
 def _commands():
     rows = (TOP / "benchmarks/everyday_commands.txt").read_text().splitlines()
     # The gate may list a folder that a line names, so those outside the workspace are left out.
-    return [row[2:].encode() for row in rows if row[:1] != "#" and " /" not in row]
+    everyday = [row[2:] for row in rows if row[:1] != "#" and " /" not in row]
+    return texts(*_COMPOUND, *everyday)()
 
 
 HARNESSES = {

@@ -39,5 +39,5 @@ def test_each_kind_of_leak_is_noticed(tmp_path):
             async with embedded(folder, url) as carry_out:
                 yield leak
 
-    samples = asyncio.run(soak(leaky, tmp_path.resolve(), rounds=3, size=40))
+    samples = asyncio.run(soak(leaky, tmp_path.resolve(), rounds=4, size=30))
     assert growth(samples).keys() == SLACK.keys()

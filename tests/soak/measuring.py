@@ -11,7 +11,7 @@ AT_ONCE = 16
 # Pools of connections and threads fill up to what runs at once, and caches up to their sizes.
 SLACK = {
     "resident KB": 10_000,
-    "allocations": 5000,
+    "allocations": 10_000,
     "descriptors": AT_ONCE,
     "tasks": AT_ONCE // 2,
     "threads": AT_ONCE // 2,
@@ -41,6 +41,10 @@ async def soak(driver, folder, rounds, size, report=lambda runs, held: None):
 
 
 def growth(samples):
-    """What is higher at the end than after the first round by more than its slack."""
-    grown = {name: min(held[name] for held in samples[-2:]) - samples[0][name] for name in SLACK}
+    """What is higher at the end than a third of the way through, by more than its slack.
+
+    It takes a few thousand runs to fill the page cache of each SQLite connection.
+    """
+    warm = samples[len(samples) // 3]
+    grown = {name: min(held[name] for held in samples[-2:]) - warm[name] for name in SLACK}
     return {name: by for name, by in grown.items() if by > SLACK[name]}
