@@ -59,4 +59,5 @@ for name in "${names[@]}"; do
     npm install --silent --ignore-scripts --no-audit --no-fund --no-update-notifier \
       --prefix "$root/$name" ${npm[$name]}
   fi
+  touch "$root/$name/.ready"
 done
