@@ -2,14 +2,14 @@ import asyncio
 
 import pytest
 
-from ergo_runtime import InputError, Options, Policy, Runtime, tool
+from ergo_runtime import InputError, MemoryStore, Options, Policy, Runtime, tool
 from ergo_runtime.errors import ProviderError
 from ergo_runtime.events import AgentFinished, AgentStarted
 from ergo_runtime.messages import AssistantMessage, Text, Usage
 from ergo_runtime.resources.root import Root
 from ergo_runtime.testing import ScriptedModel, call
 
-from .kit import BYPASS, play, write_agent
+from .kit import BYPASS, Played, play, write_agent
 
 
 def hand(agent, task="Do it."):
@@ -256,6 +256,26 @@ def test_d6_cancelling_stops_a_grandchild_with_no_further_request(team):
     assert (events[-1].status, events[-1].exit_code, len(model.requests)) == ("cancelled", 130, 3)
     assert [e.agents[-1] for e in events if isinstance(e, AgentFinished)] == ["worker", "lead"]
     assert not went_on
+
+
+@pytest.mark.parametrize("seq", range(2, 8))
+def test_a_run_that_is_cancelled_while_an_entry_lands_is_closed_whole(team, seq):
+    async def main():
+        class Slow(MemoryStore):
+            async def append(self, entries, expected_seq, lease):
+                await super().append(entries, expected_seq, lease)
+                if entries[0].seq == seq:
+                    run.cancel()
+                    await asyncio.Event().wait()
+
+        model = ScriptedModel([hand("worker"), "Done.", "never"])
+        async with Runtime(team, model=model, store=Slow()) as runtime:
+            run = runtime.start("agent", "Go.")
+            return Played([event async for event in run], model)
+
+    played = asyncio.run(main())
+    assert (played.result.status, len(played.tool_results)) == ("cancelled", 1)
+    assert len(played.of(AgentStarted)) == len(played.of(AgentFinished))
 
 
 @pytest.mark.parametrize(("tools", "overlaps"), [("read, grep", True), ("read, write", False)])

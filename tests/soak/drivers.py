@@ -108,6 +108,8 @@ async def served(folder, url):
         headers = {"Authorization": f"Bearer {TOKEN}"}
         async with aiohttp.ClientSession(server.url, headers=headers) as client:
             yield carry_out
+        lines = server.log.splitlines(keepends=True)  # so that a failure shows only what matters
+        server.log_file.write_text("".join(line for line in lines if '"level":"info"' not in line))
 
 
 DRIVERS = {"embedded": embedded, "served": served}

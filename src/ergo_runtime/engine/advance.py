@@ -30,6 +30,7 @@ async def advance(tree: Tree, shape: Shape | None) -> Result:
                 tree.cancelled.set()
                 await asyncio.wait((work,))
             await tree.cleanup.aclose()
+        await journal.catch_up()  # before looking at what is open
         outcome = _outcome(work, tree, timed_out)
         if outcome.status == "paused" or (tree.halt and outcome.status == "stopped"):
             await _close_interrupted(tree)

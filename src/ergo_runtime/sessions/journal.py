@@ -25,9 +25,8 @@ class Journal:
         async with self._turn:
             if self._failure:  # what follows a lost entry would not make sense
                 raise self._failure
-            if self._unsure:  # an append was cancelled, and may have landed
-                for landed in (await self.store.read(self.session.id)).entries[self.session.seq :]:
-                    self._apply(landed)
+            if self._unsure:
+                await self.catch_up()
             if isinstance(entry, StatusChanged):
                 self.session.check_move(entry.outcome)
             entry.seq = seq = self.session.seq + 1
@@ -41,6 +40,13 @@ class Journal:
                 raise
             self._unsure = False
             self._apply(entry)
+
+    async def catch_up(self) -> None:
+        """Take in what a cancelled append has left in the store. Only while none is under way."""
+        if self._unsure and not self._failure:
+            for landed in (await self.store.read(self.session.id)).entries[self.session.seq :]:
+                self._apply(landed)
+            self._unsure = False
 
     async def branch(self, to: int, summary: str = "") -> None:
         """Go on from an earlier entry. Only while no run is using the session."""
