@@ -1,6 +1,5 @@
 """The agents, tools, models and policy that this process serves."""
 
-import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import Any
@@ -14,7 +13,6 @@ from ergo_runtime.engine.starting import Entry
 from ergo_runtime.errors import InputError
 from ergo_runtime.messages import Part
 from ergo_runtime.permissions.policy import Mode, Policy, stricter
-from ergo_runtime.permissions.rules import Rule, parse_rule
 from ergo_runtime.providers.table import provider_of
 from ergo_runtime.resources.profile import Profile, is_name
 from ergo_runtime.sessions.store import Store
@@ -73,8 +71,6 @@ class Hosting:
             raise Forbidden(cause, code="beyond-ceiling")
         if deny:
             self.runtime.check_rules(Policy(deny=deny))
-        for rule in map(parse_rule, deny):
-            _check_wildcards(rule)
         narrower = {"mode": mode or ceiling.mode, "deny": (*ceiling.deny, *deny)}
         return replace(ceiling, **narrower, inside_only=isolated)
 
@@ -102,11 +98,3 @@ class Hosting:
         model = asked or self.model
         same = not self.model or provider_of(self.model) == provider_of(model or "")
         return model, self.base_url if same else None
-
-
-def _check_wildcards(rule: Rule) -> None:
-    """A caller chooses the path too, and each wildcard multiplies the time that a miss takes."""
-    stars = [len(re.findall(r"\*+", name)) for name in (rule.pattern or "").split("/")]
-    if rule.tool != "bash" and (max(stars) > 2 or sum(stars) > 3):
-        fix = "A request's rule may have three, and two in one name."
-        raise InputError(f"The rule '{rule.text}' has too many wildcards.", fix)

@@ -248,8 +248,12 @@ def test_a_path_rule_that_is_no_valid_glob_is_taken_as_written(root):
     assert [verdict(root, made, allow=rules) for made in (named, other)] == ["run", "ask"]
     with pytest.raises(InputError, match="not a rule"):
         Policy(deny=["write(a\0/b)"])
-    with pytest.raises(InputError, match="more than 6 wildcards"):
-        Policy(deny=[f"read({'*a' * 7})"])
+
+
+def test_a_leading_slash_also_denies_in_the_workspace(root):
+    made = call("write", path="docs/a.md", content="")
+    assert verdict(root, made, deny=["Edit(/docs/**)"]) == "deny"
+    assert verdict(root, made, deny=["Edit(//docs/**)"], allow=["write(/docs/**)"]) == "ask"
 
 
 def test_a_hosts_tool_gets_the_very_paths_that_were_judged(root, tmp_path):

@@ -68,7 +68,6 @@ def test_bad_input_is_named(search):
     assert "line break" in search("grep", "a\nb")
     assert "no such file" in search("grep", "a", path="gone")
     assert "Name the folder in `path`" in search("find", "../*")
-    assert "wildcards" in search("find", "*a" * 20)
 
 
 def test_f9_patterns_and_names_are_never_flags(search, workspace):

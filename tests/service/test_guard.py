@@ -9,7 +9,7 @@ from ergo_service.config import Config
 from ergo_service.errors import Forbidden
 
 from .access_kit import named, refusal
-from .kit import TOKEN, Client, Server, prepare, script, slow, until
+from .kit import TOKEN, Client, Server, call, prepare, script, slow, until
 
 JSON = {"Content-Type": "application/json"}
 
@@ -119,11 +119,10 @@ def test_odd_but_good_input_passes(api):
     assert api.post("/v1/runs", body, headers=JSON)["id"]
 
 
-def test_a_rule_that_could_hang_the_gate_is_refused(api):
-    for rule in ("read(*a*a*a*a*a*ab)", "write(**/a/**/a/**/a/**/b)"):
-        refused = api.post("/v1/runs", {"prompt": "Hi.", "deny": [rule]}, code=400)
-        assert "too many wildcards" in refused["error"]["message"]
-    assert api.run("Fine.", deny=["read(**/*secret*)"])["text"] == "Fine."
+def test_no_rule_can_hang_the_gate(api):
+    rules = [f"read({'*a' * 30}b)", f"read({'**/a/' * 30}b)"]
+    reads = [call("read", path="a" * 250), call("read", path="a/" * 200 + "a")]
+    assert api.run(reads, "Fine.", deny=rules)["text"] == "Fine."
 
 
 def test_a_schema_neither_fetches_nor_hangs(api, puppet):

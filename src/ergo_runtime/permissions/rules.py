@@ -3,6 +3,7 @@
 import os
 import re
 import unicodedata
+from collections.abc import Callable
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from itertools import islice
@@ -15,16 +16,12 @@ from ..errors import InputError
 if TYPE_CHECKING:
     from ..tools.contract import Tool
 
-if TYPE_CHECKING:
-    from pathspec import GitIgnoreSpec
-
 _RULE = re.compile(r"([\w.:*-]+)(?:\((.+)\))?", re.DOTALL)
 
 _SEPARATORS = re.compile(r"[;&|<>(){}`\n]")
 _QUOTING = re.compile(r"""\\\n|['"\\]""")
 _FILE_TOOLS = ("edit", "find", "git_read", "grep", "ls", "read", "write")
 _NOT_ONE_PATH = re.compile(r"""^["'!]|\\$|,|\n""")
-_MAX_STARS_IN_A_NAME = 6
 _ONE = re.escape("?")
 _WILDCARDS = re.compile(r"[*?\[]")
 
@@ -54,16 +51,7 @@ def parse_rule(text: str) -> Rule:
     if rule.tool in _FILE_TOOLS and _NOT_ONE_PATH.search(rule.pattern or ""):
         fix = "Write a rule for each path or glob, unquoted, as in 'read(*.csv), read(*.json)'."
         raise InputError(f"The rule '{text}' would match no file.", fix)
-    if rule.tool != "bash" and (excess := too_many_wildcards(rule.pattern or "")):
-        raise InputError(f"In the rule '{text}', {excess}.", "Use fewer.")
     return rule
-
-
-def too_many_wildcards(glob: str) -> str:
-    """More can make a regex take minutes, during which nothing else would run."""
-    if any(len(re.findall(r"\*+", name)) > _MAX_STARS_IN_A_NAME for name in glob.split("/")):
-        return f"a name has more than {_MAX_STARS_IN_A_NAME} wildcards"
-    return ""
 
 
 def anchored(text: str, folder: str) -> str:
@@ -128,7 +116,8 @@ class PathPattern:
     """A glob over resolved paths. A folder stands for all that is in it.
 
     For denying it ignores case and how accents are composed, as some file systems do, a bare name
-    matches at any depth, and `*` also crosses folders, as it does for OpenCode.
+    matches at any depth, and `*` also crosses folders, as it does for OpenCode. A leading `/` is
+    also the workspace, as it is for Claude Code.
     """
 
     def __init__(self, pattern: str, workspace: str, *, denying: bool) -> None:
@@ -144,32 +133,38 @@ class PathPattern:
         self._loose = [glob + below for glob in spellings for below in ("", "/*")]
         self._base = self._folded(os.path.realpath(os.path.join(workspace, start)))
         self._workspace = self._folded(workspace)
-        globs = [f"/{'/'.join(parts[fixed:])}"] if parts[fixed:] else []
-        names = [f"**/{pattern}"] if denying and "/" not in pattern.rstrip("/") else []
-        self._below_base = _spec([*map(self._folded, globs)]) if globs else None
-        self._any_depth = _spec([*map(self._folded, names)])
+        glob = self._folded("/".join(parts[fixed:]))
+        self._below_base = _matcher(f"/{glob}") if glob else None
+        is_name = denying and "/" not in pattern.rstrip("/")
+        self._any_depth = _matcher(f"**/{folded}") if is_name else None
+        self._from_workspace = None
+        if denying and re.match("/[^/]", pattern):
+            self._from_workspace = PathPattern(f".{pattern}", workspace, denying=True)
 
     def _folded(self, text: str) -> str:
         return unicodedata.normalize("NFC", text).lower() if self._fold else text
 
-    def matches(self, path: str) -> bool:
-        path = self._folded(path)
+    def matches(self, given: str) -> bool:
+        path = self._folded(given)
         rest = relative_to(path, self._base)
-        if rest is not None and (self._below_base is None or self._below_base.match_file(rest)):
+        if rest is not None and (self._below_base is None or self._below_base(rest)):
             return True
         short = relative_to(path, self._workspace) or path
-        return self._any_depth.match_file(short) or any(
-            fnmatchcase(path if glob[0] == "/" else short, glob) for glob in self._loose
-        )
+        if self._any_depth and self._any_depth(short.lstrip("/")):
+            return True
+        if self._from_workspace and self._from_workspace.matches(given):
+            return True
+        return any(fnmatchcase(path if glob[0] == "/" else short, glob) for glob in self._loose)
 
 
-def _spec(globs: list[str]) -> "GitIgnoreSpec":
-    from pathspec import GitIgnoreSpec
+def _matcher(glob: str) -> Callable[[str], object]:
+    from .glob_regex import glob_regex
 
     try:
-        return GitIgnoreSpec.from_lines(globs)
+        regex = glob_regex(glob)
     except (re.error, ValueError):  # [user-id] is no range, so it can only be a name
-        return GitIgnoreSpec.from_lines(re.sub(r"[][\\ ]", r"\\\g<0>", glob) for glob in globs)
+        regex = glob_regex(re.sub(r"[][\\ ]", r"\\\g<0>", glob))
+    return re.compile(regex or "(?!)", re.DOTALL).search
 
 
 def from_home(path: str, home: str) -> str:

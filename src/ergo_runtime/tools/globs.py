@@ -9,12 +9,13 @@ from itertools import groupby
 from typing import NamedTuple
 
 from ..errors import ToolError
-from ..permissions.rules import too_many_wildcards
+from ..permissions.glob_regex import glob_regex
 
 _BRACES = re.compile(r"(?<!\\)\{([^{}]*,[^{}]*)\}")
 _LONE_CHOICE = re.compile(r"(?<=\.)\{(\w+)\}")
 _LIST_ITEM = re.compile(r"(?:\{(?:[^{}]|\{[^{}]*\})*\}|\[[^\]]*\]|[^,])+")
 _UNCLOSED_BRACKET = re.compile(r"(?<!\\)\[(?![^/]*\])")
+MAX_IGNORE_BYTES = 4 << 20
 _MAX_ALTERNATIVES = 256
 
 # To pathspec a pattern also matches all that is below it. We want the entry itself, so patterns
@@ -56,8 +57,10 @@ def bytewise(path: str) -> str:
 
 
 def ignore_rules(data: bytes) -> Globs:
-    """To be asked about `bytewise` paths."""
+    """To be asked about `bytewise` paths. As in git, a file that is too large has no rules."""
     globs: list[_Glob] = []
+    if len(data) > MAX_IGNORE_BYTES:
+        return Globs(globs)
     for raw in data.removeprefix(BOM_UTF8).splitlines():
         line = (raw if raw.endswith(b"\\ ") else raw.rstrip()).decode("latin-1")
         if line and not line.startswith("#"):
@@ -96,19 +99,13 @@ def _argument(body: str, folder: str) -> list[_Glob]:
 
 
 def _parse(line: str) -> list[_Glob]:
-    from pathspec import GitIgnoreSpec
-
     positive, line = not line.startswith("!"), line.removeprefix("!")
     kind, line = _FOLDER if line.endswith("/") else _EITHER, line.removesuffix("/")
     globs = []
     for body in _alternatives(_UNCLOSED_BRACKET.sub(r"\\[", line)):
-        if excess := too_many_wildcards(body):
-            raise ValueError(excess)
         body = body.lstrip("/") + ("/*" if body.endswith("/**") else "")
-        for pattern in GitIgnoreSpec.from_lines([f"/{body}{kind}"] if body else []).patterns:
-            if regex := getattr(pattern, "regex", None):
-                unnamed = re.sub(r"\(\?P<\w+>", "(?:", regex.pattern)
-                globs.append(_Glob(positive, "/" in line, unnamed))
+        if body and (regex := glob_regex(f"/{body}{kind}")):
+            globs.append(_Glob(positive, "/" in line, regex))
     return globs
 
 
