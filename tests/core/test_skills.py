@@ -83,6 +83,7 @@ def test_a_skill_is_invoked_by_name(root, skill):
         ("$100, $1.50, $0 and $1.", "a", "$100, $1.50, $0 and a."),
         ("!`touch hit` $1", "\\1", "!`touch hit` \\1"),
         ("No slots.", "but arguments", "No slots.\n\nbut arguments"),
+        ("$ARGUMENTS[1]|$ARGUMENTS[0]", "a b", "b|a"),
         ("$@", "one\n  two", "one\n  two"),
     ],
 )
@@ -91,6 +92,12 @@ def test_a_template_is_filled_once(root, workspace, body, arguments, expected):
     write(root / "prompts/templates/Go.md", f"---\nargument-hint: [a] [b]\n---\n{body}\n")
     assert sent(root, f"/go {arguments}") == expected
     assert not list(workspace.iterdir())
+
+
+def test_a_command_of_claude_codes_may_count_from_zero(root):
+    write_agent(root := root / ".claude", "agent")
+    write(root / "prompts/templates/go.md", "$1|$0|$10")
+    assert sent(root, "/go a b") == "b|a|$10"
 
 
 @pytest.mark.parametrize("prompt", ["/etc/hosts is odd", "/nothing here", "see /go", "/"])

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import mcp_types as types
 
 from ergo_runtime.errors import InputError
-from ergo_runtime.resources.commands import PLACEHOLDER, fill_template
+from ergo_runtime.resources.commands import PLACEHOLDER, counted_from_one, fill_template
 from ergo_runtime.resources.root import Root
 from ergo_runtime.resources.skills import Template, read_body
 
@@ -24,7 +24,7 @@ class Prompts:
         for key in sorted({key for root in self._roots for key in root.templates.usable}):
             try:
                 template = self._find(key)
-                arguments = _arguments(read_body(template.path))
+                arguments = _arguments(_body(template))
             except InputError:  # asking for it by name says what is wrong
                 continue
             name, description = template.name, template.description
@@ -33,7 +33,7 @@ class Prompts:
 
     def filled(self, name: str, given: Mapping[str, str]) -> types.GetPromptResult:
         template = self._find(name)
-        body = read_body(template.path)
+        body = _body(template)
         arguments = _arguments(body)
         names = [argument.name for argument in arguments]
         takes = f"It takes: {', '.join(names)}."
@@ -53,6 +53,10 @@ class Prompts:
             if template := root.templates.get(name):
                 return template
         raise InputError(f"There is no prompt '{name}'.", "See prompts/list.")
+
+
+def _body(template: Template) -> str:
+    return counted_from_one(read_body(template.path), template.path)
 
 
 def _arguments(body: str) -> list[types.PromptArgument]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal
 from ergo_agent import SUITE
 from ergo_agent.graphs import read_graphs
 from ergo_runtime.errors import InputError, did_you_mean
+from ergo_runtime.resources.commands import counted_from_one
 from ergo_runtime.resources.profile import Profile, name_key
 from ergo_runtime.resources.root import GRAPHS, Root
 from ergo_runtime.resources.skills import SKILL_FILE, Skill, Template, command_key
@@ -119,7 +120,8 @@ def wanted(
 def _content(item: Skill | Template, home: Sources) -> dict[str, File]:
     path = Path(item.path)
     if isinstance(item, Template):
-        return {f"{TEMPLATES}/{item.name}.md": home.read(path, text=True)}
+        text = counted_from_one(home.read(path, text=True).data.decode(), item.path)
+        return {f"{TEMPLATES}/{item.name}.md": File(text.encode())}
     place = path.parent.relative_to(home.root)
     if place.parts[:1] != (SKILLS,):
         place = Path(SKILLS, command_key(item.name))

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from ergo_runtime.resources.commands import PLACEHOLDER
+from ergo_runtime.resources.commands import PLACEHOLDER, counted_from_one
 from ergo_runtime.resources.header import Document
 from ergo_runtime.resources.reading import NO, YES
 from ergo_runtime.resources.skills import SKILL_FILE, Skill, Template, read_prompt, read_skill
@@ -55,7 +55,8 @@ def command_text(template: Template, home: Sources, target: Target, notes: list[
     document = read_prompt(Path(template.path))
     header = {"description": template.description or template.name}
     labels = _harmless_keys(document, notes)
-    body = _with_arguments(document.body or header["description"], target, notes)
+    body = counted_from_one(document.body or header["description"], template.path)
+    body = _with_arguments(body, target, notes)
     if target.command_suffix == ".toml":
         body, count = re.subn(r"[!@](?=\{)", r"\g<0> ", body)
         if count:

@@ -10,6 +10,8 @@ from .skills import Skill, command_key, read_body
 
 _COMMAND = re.compile(r"\s*/(skill:)?([^\s/]+)(?:\s+(.*))?", re.DOTALL | re.IGNORECASE)
 _ARGUMENT = re.compile(r""""([^"]*)"(?=\s|$)|'([^']*)'(?=\s|$)|(\S+)""")
+_POSITION = re.compile(r"\$(\d)(?!\d|[.,]\d)")
+_INDEX = re.compile(r"\$ARGUMENTS\[(\d{1,3})\]")
 PLACEHOLDER = re.compile(
     r"""\$(?:
         (?P<bare>[1-9](?![\d]|[.,]\d)|@|ARGUMENTS\b)
@@ -42,7 +44,7 @@ def expand_command(prompt: str, roots: Sequence[Root]) -> str:
         if not (body := read_body(item.path)).strip():
             raise InputError("It has no text to send.", "Write its instructions.", path=item.path)
         if not is_skill:
-            return fill_template(body, arguments)
+            return fill_template(counted_from_one(body, item.path), arguments)
         folder = os.path.dirname(item.path)
         heading = f"Follow the skill '{item.name}'. Its files are in {folder}."
         return "\n\n".join(filter(None, (heading, body.replace("{baseDir}", folder), arguments)))
@@ -51,6 +53,17 @@ def expand_command(prompt: str, roots: Sequence[Root]) -> str:
         fix = f"{did_you_mean(name, names)}The skills are: {', '.join(names) or 'none'}."
         raise InputError(f"There is no skill '{name}'.", fix)
     return prompt
+
+
+def counted_from_one(body: str, path: str) -> str:
+    """Claude Code counts from 0, but once didn't: only a `$0` tells which a command means."""
+
+    def next_one(found: re.Match[str]) -> str:
+        return f"${{{int(found[1]) + 1}}}"
+
+    if ".claude" in path.split(os.sep) and "0" in _POSITION.findall(body):
+        body = _POSITION.sub(next_one, body)
+    return _INDEX.sub(next_one, body)
 
 
 def fill_template(body: str, text: str) -> str:
