@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 
 from markdown_it import MarkdownIt
 
@@ -15,8 +16,8 @@ _parser = MarkdownIt("commonmark").enable("table")
 
 def markdown(title: str, facts: Mapping[str, str], items: Sequence[Item]) -> str:
     listed = "\n".join(f"- {name}: {_inline(value)}" for name, value in facts.items())
-    parts = [f"# {_inline(title)}", listed, *_blocks(items)]
-    return printable("\n\n".join(parts), keep_direction=True) + "\n"
+    blocks = chain([f"# {_inline(title)}", listed], _blocks(items))
+    return "\n".join(f"{printable(block, keep_direction=True)}\n" for block in blocks)
 
 
 def _blocks(items: Sequence[Item]) -> Iterator[str]:

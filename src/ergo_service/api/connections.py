@@ -28,11 +28,14 @@ class Connection(HttpToolsProtocol):
         self._unparsed += len(data)
         super().data_received(data)
         if self._unparsed > _HEAD_BYTES:
-            self._refuse(HeadTooLarge(f"The URL and headers are over {_HEAD_BYTES:,} bytes."))
+            self._refuse(_too_large())
         elif self.cycle is None or self.cycle.response_complete:
             self._await_request()
 
     def on_headers_complete(self) -> None:
+        if self._unparsed > _HEAD_BYTES and self._head_bytes() > _HEAD_BYTES:  # it came at once
+            self._refuse(error := _too_large())
+            raise error  # which stops the parser
         self._unparsed = 0
         self._stop_waiting()
         super().on_headers_complete()
@@ -43,6 +46,9 @@ class Connection(HttpToolsProtocol):
 
     def send_400_response(self, msg: str) -> None:
         self._refuse(InputError("This is not a valid HTTP request.", "Check its URL and headers."))
+
+    def _head_bytes(self) -> int:
+        return len(self.url) + sum(len(name) + len(value) + 4 for name, value in self.headers)
 
     def _await_request(self) -> None:
         if not self._giving_up:
@@ -60,3 +66,7 @@ class Connection(HttpToolsProtocol):
             start = STATUS_LINE[reply.status_code] + head + b"connection: close\r\n\r\n"
             self.transport.write(start + reply.body)
             self.transport.close()
+
+
+def _too_large() -> HeadTooLarge:
+    return HeadTooLarge(f"The URL and headers are over {_HEAD_BYTES:,} bytes.")

@@ -3,7 +3,6 @@
 from typing import Annotated, Any
 from urllib.parse import quote
 
-import msgspec
 from fastapi import APIRouter, Header, Path, Query, Response
 from sqlalchemy import Connection
 
@@ -15,10 +14,10 @@ from ..feeds import log_of
 from ..storage import logs
 from ..streams.frames import UNLOGGED, PromptPart
 from ..streams.prompts import content_of, files_of
-from ..streams.transcript import Transcript, transcript
+from ..streams.transcript import Transcript, contents
 from .context import PathId, Reading
 from .replies import Json, returns
-from .streaming import ANY_EVENT, DURABLE_EVENT, MEDIA_TYPE, event_stream
+from .streaming import ANY_EVENT, DURABLE_EVENT, MEDIA_TYPE, event_stream, in_pieces
 
 router = APIRouter(prefix="/v1", tags=["events"])
 
@@ -66,12 +65,11 @@ async def get_transcript(
     before: Annotated[int, Query(ge=0, le=2**53, description="A reply's `earlier`.")] = 0,
 ) -> Response:
     """The durable events of the current branch, and the prompts on it that have alternatives."""
-
-    def read(db: Connection) -> bytes:
-        header, seq = log_of(db, session_id, call.caller)
-        return msgspec.json.encode(transcript(db, header, seq, runs, before))
-
-    return Response(await call.service.database.read(read), media_type=Json.media_type)
+    database = call.service.database
+    found = await database.read(
+        lambda db: contents(db, *log_of(db, session_id, call.caller), runs, before)
+    )
+    return await in_pieces(found.json(database), Json.media_type)
 
 
 @router.get(

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import AsyncIterator
 from datetime import datetime
 from functools import reduce
 from operator import or_
@@ -9,6 +10,7 @@ from typing import Any, get_args
 
 from fastapi import Response
 from msgspec import defstruct
+from starlette.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from ergo_runtime import events
@@ -27,6 +29,18 @@ async def event_stream(bursts: Bursts) -> Response:
     """With nothing to come it is a 204, which tells an EventSource not to reconnect."""
     first = await anext(bursts, None)
     return _EventStream(first, bursts) if first else Response(status_code=204)
+
+
+async def in_pieces(pieces: AsyncIterator[bytes], media_type: str) -> Response:
+    """A failure before the first piece is still answered with its error."""
+    first = await anext(pieces)
+
+    async def whole() -> AsyncIterator[bytes]:
+        yield first
+        async for piece in pieces:
+            yield piece
+
+    return StreamingResponse(whole(), media_type=media_type)
 
 
 class _EventStream(Response):

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Sequence
+from math import inf
 from typing import Any, NamedTuple
 
 import msgspec
@@ -123,14 +124,19 @@ def bodies(db: Connection, session_id: str) -> Iterable[bytes]:
     return db.scalars(_ENTRIES, {"key": session_id, "after": 0})
 
 
-def tail(db: Connection, session_id: str, after: int, limit: int | None = None) -> list[EntryBase]:
+def tail(
+    db: Connection, session_id: str, after: int, limit: int | None = None, enough_bytes: float = inf
+) -> list[EntryBase]:
     query = _ENTRIES if limit is None else _ENTRIES.limit(limit)
     found = []
-    for seq, body in enumerate(db.scalars(query, {"key": session_id, "after": after}), after + 1):
-        if (entry := parse_entry(body)) is None or entry.seq != seq:
-            cause = f"The log of session {session_id} is damaged at entry {seq}."
-            raise StoreError(cause, "Restore the database, or start a new session.")
-        found.append(entry)
+    with db.scalars(query, {"key": session_id, "after": after}) as rows:
+        for seq, body in enumerate(rows, after + 1):
+            if (entry := parse_entry(body)) is None or entry.seq != seq:
+                cause = f"The log of session {session_id} is damaged at entry {seq}."
+                raise StoreError(cause, "Restore the database, or start a new session.")
+            found.append(entry)
+            if (enough_bytes := enough_bytes - len(body)) < 0:
+                break
     return found
 
 

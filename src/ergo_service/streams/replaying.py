@@ -37,7 +37,7 @@ class Replay:
         return found
 
     def _entries(self, db: Connection, after: int, count: int) -> list[EntryBase]:
-        if not (found := logs.tail(db, self._session_id, after, count)):
+        if not (found := logs.tail(db, self._session_id, after, count, PAGE_BYTES)):
             logs.header_of(db, self._session_id)
             cause = f"The log of session {self._session_id} ends at entry {after}, too early."
             raise StoreError(cause, "Restore the database, or start a new session.")

@@ -1,11 +1,11 @@
 """A session's current branch in one piece, for a client that then streams what follows."""
 
+from collections.abc import AsyncIterator
 from contextlib import suppress
 from itertools import islice
 from typing import Generic, NamedTuple, TypeVar
 
 import msgspec
-from msgspec import Raw
 from sqlalchemy import Connection
 
 from ergo_runtime.sessions import entries
@@ -13,9 +13,10 @@ from ergo_runtime.sessions.jsonl import parse_entry
 
 from ..records import Shown
 from ..storage import logs
+from ..storage.database import Database
 from .folding import Fold
 from .outline import Outline
-from .replaying import PAGE_ENTRIES
+from .replaying import PAGE_BYTES, Replay
 
 E = TypeVar("E")
 
@@ -58,9 +59,32 @@ _OUTLINED = {
 }
 
 
-def transcript(
+class Contents(NamedTuple):
+    """Which entries a transcript shows. They are read as it is sent, a page at a time."""
+
+    replay: Replay
+    path: list[int]
+    without_events: Transcript[None]
+
+    async def json(self, database: Database) -> AsyncIterator[bytes]:
+        start, key, end = msgspec.json.encode(self.without_events).partition(b'"events":[')
+        piece, comma, wanted = bytearray(start + key), b"", set(self.path)
+        fold, last = self.replay.fold, max(self.path, default=0)
+        fold.skip_towards(min(self.path, default=0))
+        while fold.seq < last:
+            for frame in await self.replay.page(database, fold.seq, last):
+                if frame.seq in wanted:
+                    piece += comma + frame.json
+                    comma = b","
+            if len(piece) > PAGE_BYTES:
+                yield bytes(piece)
+                piece.clear()
+        yield bytes(piece + end)
+
+
+def contents(
     db: Connection, header: entries.Header, until: int, runs: int = 0, before: int = 0
-) -> Transcript[Raw]:
+) -> Contents:
     """If they aren't 0: only the last `runs` of those that began `before` that entry."""
     outline = Outline()
     steps = _steps(db, header, outline, until)
@@ -76,7 +100,7 @@ def transcript(
         path = path[starts[-runs] :]
         earlier = path[0]
     forks = _forks(steps, path, outline.standing_for(until))
-    return Transcript(until, _events(db, header, outline, path), forks, earlier)
+    return Contents(Replay(header, outline), path, Transcript(until, [], forks, earlier))
 
 
 def _steps(db: Connection, header: entries.Header, outline: Outline, until: int) -> list[_Step]:
@@ -93,17 +117,6 @@ def _steps(db: Connection, header: entries.Header, outline: Outline, until: int)
         run_id = entry.run_id if isinstance(entry, entries.RunStarted) else ""
         steps.append(_Step(follows, parent, run_id))
     return steps
-
-
-def _events(db: Connection, header: entries.Header, outline: Outline, path: list[int]) -> list[Raw]:
-    fold, wanted, found = Fold(header, outline), set(path), []
-    first, last = (path[0], path[-1]) if path else (0, 0)
-    fold.skip_towards(first)
-    while page := logs.tail(db, header.id, fold.seq, min(PAGE_ENTRIES, last - fold.seq)):
-        for entry in page:
-            if (frame := fold.take(entry)) and entry.seq in wanted:
-                found.append(Raw(frame.json))
-    return found
 
 
 def _forks(steps: list[_Step], path: list[int], tip: int) -> list[Fork]:
