@@ -8,7 +8,9 @@ from .files import is_binary
 from .listing import one_line
 
 MAX_DIFF_BYTES = 100 * 1024
+MAX_COMPARED_LINES = 2_000_000
 _CONTEXT = 3
+_BLOCK = 1 << 16
 
 
 class _Gap(NamedTuple):
@@ -28,12 +30,15 @@ def unified_diff(name: str, before: bytes | None, after: bytes) -> str:
         return ""
     if is_binary(before or b"") or is_binary(after):
         return f"{header}[Binary content is not shown.]\n"
-    old, new = BytesIO(before or b"").readlines(), BytesIO(after).readlines()
+    skipped, *parts = _changed_parts(before or b"", after)
+    if any(part.count(b"\n") > MAX_COMPARED_LINES for part in parts):
+        return f"{header}[The change spans over {MAX_COMPARED_LINES:,} lines, and is not shown.]\n"
+    old, new = (BytesIO(part).readlines() for part in parts)
     # Runs of three equal lines come first, since a lone blank line or brace is often chance.
     whole = _Gap(0, len(old), 0, len(new))
     gaps = [fine for rough in _gaps(old, new, whole, 3) for fine in _gaps(old, new, rough, 1)]
     body = bytearray()
-    for line in _hunks(old, new, gaps):
+    for line in _hunks(old, new, gaps, skipped):
         body += line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n"
         if len(body) > MAX_DIFF_BYTES:
             removed = sum(gap.old_end - gap.old_start for gap in gaps)
@@ -43,6 +48,22 @@ def unified_diff(name: str, before: bytes | None, after: bytes) -> str:
             ).encode()
             break
     return header + body.decode(errors="replace")
+
+
+def _changed_parts(old: bytes, new: bytes) -> tuple[int, bytes, bytes]:
+    """Without most of the lines that both begin and end with, and how many went from the start."""
+    shared, head, tail = min(len(old), len(new)), 0, 0
+    while tail + _BLOCK < shared and new.endswith(
+        old[-tail - _BLOCK : -tail or None], 0, len(new) - tail
+    ):
+        tail += _BLOCK
+    while head + 2 * _BLOCK < shared - tail and new.startswith(old[head : head + _BLOCK], head):
+        head += _BLOCK
+    end = len(old) - tail
+    for _ in range(_CONTEXT + 1):  # out to whole lines, and those that a hunk shows
+        head = old.rfind(b"\n", 0, max(head - 1, 0)) + 1
+        end = old.find(b"\n", end) + 1 or len(old)
+    return old.count(b"\n", 0, head), old[head:end], new[head : end + len(new) - len(old)]
 
 
 def _gaps(old: list[bytes], new: list[bytes], within: _Gap, run: int) -> Iterator[_Gap]:
@@ -78,7 +99,7 @@ def _rejoin(old: list[bytes], new: list[bytes], rest: _Gap, run: int) -> tuple[i
     return old_end, new_end
 
 
-def _hunks(old: list[bytes], new: list[bytes], gaps: list[_Gap]) -> Iterator[bytes]:
+def _hunks(old: list[bytes], new: list[bytes], gaps: list[_Gap], skipped: int) -> Iterator[bytes]:
     groups: list[list[_Gap]] = []
     for gap in gaps:
         if groups and gap.old_start - groups[-1][-1].old_end <= 2 * _CONTEXT:
@@ -90,8 +111,8 @@ def _hunks(old: list[bytes], new: list[bytes], gaps: list[_Gap]) -> Iterator[byt
         lead, trail = min(_CONTEXT, first.old_start), min(_CONTEXT, len(old) - last.old_end)
         at = first.old_start - lead
         yield b"@@ -%b +%b @@\n" % (
-            _range(at, last.old_end + trail),
-            _range(first.new_start - lead, last.new_end + trail),
+            _range(skipped + at, skipped + last.old_end + trail),
+            _range(skipped + first.new_start - lead, skipped + last.new_end + trail),
         )
         for gap in group:
             yield from (b" " + line for line in old[at : gap.old_start])

@@ -1,8 +1,8 @@
 """The `edit` tool."""
 
-from bisect import bisect_right
+import re
 from functools import cached_property, partial
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -21,6 +21,7 @@ _LOOKALIKES = {
     "-": "\u2010\u2011\u2012\u2013\u2014\u2212",
     " ": "\u00a0\u2009\u202f",
 }
+_TRAILING_SPACE = re.compile(r"(?<![ \t])[ \t]++\n")
 _PLACES_NAMED = 5
 
 
@@ -56,12 +57,8 @@ class _Span(NamedTuple):
 class _View:
     """The file's text with some differences evened out. Lines and columns are the original's."""
 
-    def __init__(self, text: str, original_starts: list[int]) -> None:
-        self.text, self._original_starts = text, original_starts
-
-    @cached_property
-    def _starts(self) -> list[int]:
-        return _line_starts(self.text)
+    def __init__(self, text: str, original: str) -> None:
+        self.text, self._original_text = text, original
 
     def find(self, needle: str, then: str = "") -> list[_Span]:
         """The first few places in the original where the needle stands, with `then` after it."""
@@ -72,20 +69,20 @@ class _View:
         return spans
 
     def _original(self, offset: int) -> tuple[int, int]:
-        line = bisect_right(self._starts, offset) - 1
-        return self._original_starts[line] + offset - self._starts[line], line
+        line = self.text.count("\n", 0, offset)
+        column = offset - self.text.rfind("\n", 0, offset) - 1
+        return _line_start(self._original_text, line) + column, line
 
 
 class _Document:
     def __init__(self, data: bytes) -> None:
         # Bytes that are not UTF-8 match nothing, and come back unchanged.
         self.text = data.decode(errors="surrogateescape")
-        self._starts = _line_starts(self.text)
-        self._exact = _View(_with_lf(self.text), self._starts)
+        self._exact = _View(_with_lf(self.text), self.text)
 
     @cached_property
     def _loose(self) -> _View:
-        return _View(_loosened(self._exact.text), self._starts)
+        return _View(_loosened(self._exact.text), self.text)
 
     def find(self, old: str) -> list[_Span]:
         old = _with_lf(old)
@@ -97,12 +94,20 @@ class _Document:
 
     def ending_at(self, line: int) -> str:
         """A last line that has no ending takes that of the line before."""
-        next_start = self._starts[min(line + 1, len(self._starts) - 1)]
+        next_start = self.text.rfind("\n", 0, _line_start(self.text, line + 1)) + 1
         return "\r\n" if self.text.endswith("\r\n", 0, next_start) else "\n"
 
 
-def _line_starts(text: str) -> list[int]:
-    return list(accumulate((len(line) + 1 for line in text.split("\n")[:-1]), initial=0))
+def _line_start(text: str, line: int) -> int:
+    """Or the text's end. Found by halving, as a list of all starts can be many times the file."""
+    low, high = 0, len(text) if line else 0
+    while high - low > 1:
+        middle = (low + high) // 2
+        if (passed := text.count("\n", low, middle)) < line:
+            low, line = middle, line - passed
+        else:
+            high = middle
+    return high
 
 
 def _with_lf(text: str) -> str:
@@ -113,8 +118,7 @@ def _loosened(text: str) -> str:
     for plain, lookalikes in _LOOKALIKES.items():
         for lookalike in lookalikes:
             text = text.replace(lookalike, plain)
-    *lines, last = text.split("\n")
-    return "\n".join([*(line.rstrip(" \t") for line in lines), last])
+    return _TRAILING_SPACE.sub("\n", text)
 
 
 def _revise(edits: list[Edit], target: Target) -> tuple[bytes, str]:
