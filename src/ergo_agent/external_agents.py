@@ -11,6 +11,7 @@ import msgspec
 
 from ergo_runtime.errors import InputError, did_you_mean
 from ergo_runtime.permissions.rules import from_home, split_rules
+from ergo_runtime.resources.header import read_text
 from ergo_runtime.resources.profile import name_key
 from ergo_runtime.resources.root import Root
 
@@ -37,7 +38,7 @@ def external_roots(settings: Path, base: Path, home: str, *, trusted: bool = Tru
     """None, or one. A command's relative path starts at `base`, wherever the run is."""
     entries = {}
     with suppress(OSError, InputError):  # a run says what is wrong with its settings
-        if settings.is_file() and b"externalAgents" in settings.read_bytes():
+        if settings.is_file() and "externalAgents" in read_text(settings):
             entries = read_settings(settings).external_agents
     if not entries:
         return []

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ergo_runtime.errors import InputError
+from ergo_runtime.resources.header import MAX_FILE_BYTES
 
 from .files import locked_folder, replace_file
 
@@ -33,6 +34,9 @@ class JsonFile:
     def save(self, *, secret: bool = False) -> None:
         """It keeps the file's mode, less what would let others read a `secret`."""
         data, target = _encoded(self.document, self._before), self._target
+        if len(data) > MAX_FILE_BYTES:  # it could never be read again
+            cause = f"The change would make it larger than {MAX_FILE_BYTES >> 20} MiB."
+            raise InputError(cause, "Remove something first.", path=self._path)
         mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else None
         if self._content() != self._before:  # an editor takes no lock
             cause = "It has just been changed by something else."
@@ -42,7 +46,10 @@ class JsonFile:
         )
 
     def _content(self) -> bytes:
-        return self._target.read_bytes() if self._target.is_file() else b""
+        if not self._target.is_file():
+            return b""
+        with self._target.open("rb") as file:
+            return file.read(MAX_FILE_BYTES + 1)  # `read` refuses a longer one
 
 
 @contextmanager

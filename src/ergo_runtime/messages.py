@@ -4,6 +4,9 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+MAX_NESTING = 100
+"""Of a tool call's arguments."""
+
 
 class Record(Struct, rename="camel", omit_defaults=True):
     """Anything that is stored or sent as JSON."""

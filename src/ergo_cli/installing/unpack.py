@@ -23,6 +23,7 @@ ANY_RATIO_BYTES = 64 << 20
 
 _MAX_LINK_BYTES = 4096
 _HEADER_BYTES = 4096  # a tar entry's headers and padding, generously
+_END_BYTES = 2 * tarfile.RECORDSIZE  # its closing blocks, and what is read ahead
 _APPLE_METADATA = re.compile(r"(?:^|/)(?:__MACOSX(?:/|$)|\._)")
 _FIX = "Nothing was taken from it. Tell its author."
 
@@ -133,7 +134,7 @@ class _Metered:
     def read(self, size: int) -> bytes:
         data: bytes = self._stream.read(size)
         self._count += len(data)
-        if self._count > self._unpacker.limit + self._unpacker.entries * _HEADER_BYTES:
+        if self._count > self._unpacker.limit + self._unpacker.entries * _HEADER_BYTES + _END_BYTES:
             raise InputError(f"It expands to over {self._unpacker.limit >> 20} MiB.", _FIX)
         return data
 

@@ -7,7 +7,7 @@ from typing import Any
 from ..concurrency import in_thread, together
 from ..errors import ToolError, did_you_mean
 from ..events import Notice
-from ..messages import AssistantMessage, Text, ToolCall, ToolResult
+from ..messages import MAX_NESTING, AssistantMessage, Text, ToolCall, ToolResult
 from ..permissions.gate import Verdict
 from ..permissions.workspace import Workspace
 from ..sessions import entries
@@ -62,7 +62,8 @@ def _validate(agent: Agent, call: ToolCall) -> tuple[Tool, dict[str, Any]]:
         raise ToolError(f"You have no tool '{excerpt(call.name, 100)}'.", fix)
     if call.malformed is not None:
         sent = excerpt(call.malformed, 2000)
-        raise ToolError(f"Nothing was run, as the arguments are not a JSON object: {sent}")
+        wanted = f"a JSON object of at most {MAX_NESTING} levels"
+        raise ToolError(f"Nothing was run, as the arguments are not {wanted}: {sent}")
     arguments = tool.signature.parse(call.arguments)
     if tool.name not in BUILTIN_NAMES:
         # A host's tool opens paths from the process's folder, which may not be the workspace.

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 import msgspec
 
-from ..messages import AssistantMessage, Text, Thinking, ToolCall, Usage
+from ..messages import MAX_NESTING, AssistantMessage, Text, Thinking, ToolCall, Usage
 from ..text import well_formed
 from .failures import Reported, decoded
 from .model import Deltas
@@ -17,7 +17,6 @@ Event = TypeVar("Event")
 Kind = Literal["text", "thinking", "redacted", "call"]
 StopReasons = Mapping[str, Literal["stop", "length"]]
 
-MAX_NESTING = 100
 _decode_arguments = msgspec.json.Decoder(dict[str, Any] | None).decode
 _REFUSED = (ValueError, msgspec.DecodeError, RecursionError)
 

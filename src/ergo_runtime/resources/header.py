@@ -166,7 +166,7 @@ def _pairs(text: str, first_line: int) -> list[tuple[str, Value, int]]:
             raise yaml.MarkedYAMLError(None, None, "aliases are not supported", mark)
         elif isinstance(event, yaml.CollectionStartEvent):
             open_nodes.append([])
-            if len(open_nodes) > MAX_NESTING:
+            if len(open_nodes) - 1 > MAX_NESTING:
                 raise _Fault(f"it nests deeper than {MAX_NESTING} levels", line)
         elif isinstance(event, yaml.SequenceEndEvent):
             items = [value for value, _ in open_nodes.pop()]
