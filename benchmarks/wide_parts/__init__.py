@@ -1,0 +1,1 @@
+"""What `wide.py` times. Each part has `run`, `entries` and `ELSEWHERE`."""
