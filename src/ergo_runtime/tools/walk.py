@@ -12,7 +12,7 @@ from ..concurrency import in_thread
 from ..errors import ToolError
 from ..permissions.workspace import Workspace
 from .files import explained
-from .globs import Globs, bytewise, file_filter, ignore_rules
+from .globs import MAX_IGNORE_BYTES, Globs, bytewise, file_filter, ignore_rules
 from .listing import Listing, held_back, one_line
 from .processes import find_program, running
 
@@ -172,7 +172,9 @@ class Walk:
         path, workspace = os.path.join(folder, ".gitignore"), self._context.workspace
         if os.path.isfile(path) and (not workspace.inside_only or workspace.reaches(path)):
             with suppress(OSError), open(path, "rb") as file:
-                return [(len(path) - len(".gitignore"), ignore_rules(file.read()))]
+                return [
+                    (len(path) - len(".gitignore"), ignore_rules(file.read(MAX_IGNORE_BYTES + 1)))
+                ]
         return []
 
 

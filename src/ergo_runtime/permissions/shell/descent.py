@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from fnmatch import translate
 
-from ...tools.globs import Globs, bytewise, ignore_rules
+from ...tools.globs import MAX_IGNORE_BYTES, Globs, bytewise, ignore_rules
 from .limits import Budget
 from .reading import Search
 
@@ -79,7 +79,9 @@ def _with_rules_in(folder: str, rules: _Rules | None, by_name_only: bool = False
         rules = [_IN_A_REPOSITORY]
     if rules and os.path.isfile(f"{prefix}.gitignore"):
         with suppress(OSError), open(f"{prefix}.gitignore", "rb") as file:
-            text = file.read()
+            text = file.read(MAX_IGNORE_BYTES + 1)
+            if len(text) > MAX_IGNORE_BYTES:
+                return None
             if by_name_only:  # above its start, ripgrep misplaces a rule that holds a path
                 text = re.sub(rb"(?m)^[^!\n]*/\S.*", b"", re.sub(rb"(?m)^!.*/(?=\S)", b"!", text))
             # ripgrep expands braces here, and git doesn't.
