@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 import subprocess
 import sys
 import tarfile
@@ -11,6 +12,7 @@ from importlib import metadata
 from pathlib import Path
 from shutil import copy
 
+import httpx2
 import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -90,6 +92,14 @@ def test_the_installed_command_works(built, tmp_path, installer, kind, extra):
     assert "withheld" in run(ergo, "demo", cwd=tmp_path, env=env)
     run(ergo, "new", "my-agent", "--role", "meta", cwd=tmp_path, env=env)
     assert "passed" in run(ergo, "test", cwd=tmp_path / "my-agent", env=env)
-    command = [ergo, "tokens", "create", "ci", "--scope", "run"]
-    tokens = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
-    assert tokens.returncode == 0 if extra else "`service` extra" in tokens.stderr, tokens.stderr
+    serve = [ergo, "serve", "--port", "0"]
+    output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen(serve, cwd=tmp_path, env=env, **output) as service:
+        try:
+            if not extra:
+                assert "`service` extra" in service.stdout.read()
+                return
+            found = (re.search(r"Serving at (http://[\d.:]+)", line) for line in service.stdout)
+            assert "<script" in httpx2.get(next(filter(None, found))[1], trust_env=False).text
+        finally:
+            service.terminate()
