@@ -5,11 +5,6 @@ import io
 import os
 import sys
 
-from ergo_runtime.errors import ErgoError, InputError
-
-from .app import COMMANDS, COMPLETE_VARIABLE, build_app
-from .output import note
-
 
 def main() -> None:
     # Start-up makes many objects and little garbage, and at exit the system takes it all back.
@@ -23,6 +18,12 @@ def main() -> None:
 
 
 def _run() -> None:
+    # Only now, so that the collector doesn't search what these make.
+    from ergo_runtime.errors import ErgoError, InputError
+
+    from .app import COMMANDS, COMPLETE_VARIABLE, build_app
+    from .output import note
+
     words = _begin_completion() if os.environ.get(COMPLETE_VARIABLE) else sys.argv[1:]
     first = words[1:2] if words[:1] == ["--"] else words[:1]
     try:

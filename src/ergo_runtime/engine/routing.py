@@ -56,7 +56,7 @@ class Router(Struct, frozen=True):
 
     def _is_main(self, name: str) -> bool:
         """The run's address and key are for the run's provider alone."""
-        return provider_of(name) == provider_of(self.spec.model)
+        return name == self.spec.model or provider_of(name) == provider_of(self.spec.model)
 
     def check(self, profile: Profile) -> Model | None:
         """The agent's first choice. A fallback that can't be used fails now, not in an outage."""

@@ -1,11 +1,11 @@
 """Models from an extension's provider, which may be written against another copy of the core."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from ..errors import InputError, ProviderError
 from ..messages import AssistantMessage

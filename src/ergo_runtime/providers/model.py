@@ -1,10 +1,9 @@
 """What the loop asks of a model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from ..messages import AssistantMessage, Message
 
@@ -18,8 +17,7 @@ class ToolSpec(Struct, frozen=True):
     """A JSON Schema object."""
 
 
-@dataclass(frozen=True, slots=True)
-class Request:
+class Request(Struct, frozen=True):
     """One agent's conversation. The same object is passed on every turn, as `messages` grows.
 
     Each call in `messages` is followed by exactly one result, in call order.

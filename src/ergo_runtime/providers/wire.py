@@ -3,11 +3,11 @@
 import json
 import re
 from abc import ABC, abstractmethod
-from dataclasses import replace
 from typing import Any, ClassVar
 
 import msgspec
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from ..messages import AssistantMessage, InputKind, Part, Text, ToolResult, UserMessage
 from ..text import well_formed

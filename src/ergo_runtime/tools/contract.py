@@ -5,12 +5,11 @@ import re
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, nullcontext
 from copy import copy
-from dataclasses import dataclass, field
 from functools import partial, update_wrapper
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 from weakref import WeakKeyDictionary
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from ..errors import InputError, ToolError
 from ..messages import Image, Text
@@ -37,8 +36,7 @@ class Reply(Struct, frozen=True):
     details: dict[str, Any] | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Preview:
+class Preview(Struct, frozen=True):
     """What an approver is shown, and the digests of the files that it was worked out from."""
 
     diff: str = ""
