@@ -184,3 +184,5 @@ def _prepare(database: sqlite3.Connection, path: Path) -> None:
     database.executescript(
         "PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = FULL; PRAGMA cache_size = -32000"
     )
+    # Otherwise it depends on how SQLite was built whether deleted text stays in the file.
+    database.execute("PRAGMA secure_delete = ON")

@@ -32,7 +32,11 @@ _CONNECTING: dict[str, dict[str, Any]] = {
 }
 _READING = {"sqlite": [], "mysql": ["SET time_zone = '+00:00'"], "postgresql": []}
 _WRITING = {
-    "sqlite": ["PRAGMA journal_mode = WAL", "PRAGMA synchronous = FULL"],
+    "sqlite": [
+        "PRAGMA journal_mode = WAL",
+        "PRAGMA synchronous = FULL",
+        "PRAGMA secure_delete = ON",
+    ],
     "mysql": [
         f"SET time_zone = '+00:00', innodb_lock_wait_timeout = {IDLE_SECONDS + 1}",
         f"SET wait_timeout = {IDLE_SECONDS}, net_read_timeout = {IDLE_SECONDS},"
