@@ -30,7 +30,7 @@ test-lowest: .venv/.oracles
 	$(UV) venv --python $(BIN)/python "$(LOWEST)/agent"
 	$(UV) pip install --python "$(LOWEST)/agent" --resolution lowest-direct -r pyproject.toml \
 	  $(addprefix --extra=,bedrock otel otlp service vertex)
-	$(UV) pip install --python "$(LOWEST)/agent" -e . griffelib pytest pytest-timeout pytest-xdist
+	$(UV) pip install --python "$(LOWEST)/agent" -e . griffelib pytest pytest-timeout pytest-xdist ruff
 	"$(LOWEST)/agent/bin/pytest" -n auto tests/core tests/cli tests/service
 	"$(LOWEST)/agent/bin/ergo" export-core --with all -output "$(LOWEST)/core"
 	cd "$(LOWEST)/core" && $(UV) venv --python ../agent/bin/python \
