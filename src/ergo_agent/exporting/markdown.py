@@ -40,8 +40,10 @@ def _blocks(items: Sequence[Item]) -> Iterator[str]:
 
 def _is_inert(text: str) -> bool:
     """No HTML, no image, and no definition that could make one of another message's text."""
+    if "<" not in (quoted := _quoted(text)) and "[" not in quoted:
+        return True  # all three need one of these, and parsing is nine tenths of an export
     found: dict[str, object] = {}
-    tokens = _parser.parse(_quoted(text), found)
+    tokens = _parser.parse(quoted, found)
     kinds = {inner.type for token in tokens for inner in (token, *(token.children or ()))}
     return not kinds & {"html_block", "html_inline", "image"} and not found.get("references")
 
