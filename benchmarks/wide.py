@@ -31,6 +31,12 @@ def measure(part, scale: int) -> Sheet:
     return world.sheet
 
 
+def best_of(part, scale: int) -> Sheet:
+    """The SDK shares this process, so its first round pays for imports."""
+    sheets = [measure(part, scale) for _ in range(3 if part is sdk else 1)]
+    return {key: min(sheet[key] for sheet in sheets) for key in sheets[0]}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; by default all")
@@ -39,7 +45,7 @@ def main() -> None:
     if unknown := set(flags.parts) - PARTS.keys():
         parser.error(f"there is no part {unknown.pop()}")
     for name in flags.parts or PARTS:
-        usual, large = measure(PARTS[name], 1), measure(PARTS[name], 10)
+        usual, large = (best_of(PARTS[name], scale) for scale in (1, 10))
         rows += [(key, usual[key], large[key]) for key in usual]
     rows.sort(key=lambda row: (is_too_steep(*row[1:]), row[2].cpu_ms), reverse=True)
     steep = sum(is_too_steep(*row[1:]) for row in rows)
