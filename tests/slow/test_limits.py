@@ -11,6 +11,7 @@
 - the depth of delegation: `core/test_delegation.py`.
 """
 
+import gzip
 import io
 import json
 import re
@@ -142,6 +143,16 @@ def archive(entry):
     return command
 
 
+def crowded_archive(ergo, entries):
+    """One folder, named again and again."""
+    agent, folder = tarfile.TarInfo("agents/a.md"), tarfile.TarInfo("agents")
+    agent.size, folder.type = len(HEADER), tarfile.DIRTYPE
+    with gzip.open(ergo.cwd / "p.tgz", "wb", 1) as packed:
+        packed.write(agent.tobuf() + HEADER.encode().ljust(512, b"\0"))
+        packed.write(folder.tobuf() * (entries - 1) + bytes(1024))
+    return "install", "./p.tgz", "--yes"
+
+
 def package(ergo, size):
     write_agent(ergo.cwd, "a", skills="s")
     skill = sized(ergo.cwd / "skills/s/SKILL.md", 100, "---\nname: s\ndescription: S.\n---\n")
@@ -232,6 +243,7 @@ LIMITS = {
     "case-file": Limit(16 * MIB, "16 MiB", case_file),
     "archive-depth": Limit(64, "64 folders", archive(lambda n: ("/".join("d" * n), 0))),
     "archive-ratio": Limit(64 * MIB, "64 MiB", archive(lambda n: ("data", n - len(HEADER)))),
+    "archive-entries": Limit(200_000, "200,000", crowded_archive, times=1),
     "package": Limit(256 * MIB, "256 MiB", package, 400),
     "reply": Limit(
         2_000_000, "2,000,000", playing(lambda n: [{"stream": n}]), times=20, leeway=500_000
@@ -239,7 +251,6 @@ LIMITS = {
     "reply-event": Limit(
         32 * MIB - 1000, "32 Mi?B", playing(lambda n: [{"padded": n}]), 200, times=3, leeway=1000
     ),
-    "arguments-depth": Limit(100, "100 levels", using("grep", deep_arguments), times=5),
     "edit": Limit(50 * MIB, "50 Mi?B", on_a_file("old", [EDIT]), 400, times=10),
     "read-image": Limit(3_750_000, "3,750,000", on_a_file(png(), [])),
     "bash-timeout": Limit(
@@ -260,6 +271,10 @@ LIMITS = {
     "shell-length": Limit(
         128_000, "256,000", shell(lambda n: "true #".ljust(n, "x")), times=14, leeway=128_000
     ),
+    "shell-braces": Limit(
+        1000, "1,000 words", shell(lambda n: f"echo {{1..{n // 2}}}{{a,b}}"), leeway=1, times=2
+    ),
+    "shell-word": Limit(1024, "1,024", shell(lambda n: "echo " + "*".ljust(n, "x"))),
     "shell-nesting": Limit(16, "deeper than 16", shell(subshells)),
     "shell-commands": Limit(10_000, "10,000", shell(lambda n: "true;" * n), times=2),
 }
@@ -307,6 +322,11 @@ def test_the_most_works_and_more_is_refused_by_name(ergo, limit):
     outcome = capped(ergo, *limit.command(ergo, limit.most))
     assert (outcome.code, refusal(outcome)) == (0, "")
     assert outcome.peak_mib < limit.peak_mib
+
+
+def test_arguments_may_nest_100_levels(ergo):
+    for depth, said in ((100, "unknown field"), (101, "100 levels"), (500, "100 levels")):
+        assert said in refusal(capped(ergo, *using("grep", deep_arguments)(ergo, depth)))
 
 
 def test_a_file_that_can_be_done_without_is_passed_over_unread(ergo):
