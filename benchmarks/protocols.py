@@ -51,8 +51,8 @@ def scenarios(wire):
     return {
         "µs a turn": ([*turns, wire.says("ok")], "ok", 1e6 / (TURNS + 1)),
         "µs a chunk": ([burst], " word" * CHUNKS, 1e6 / CHUNKS),
-        "ms, 1 MB argument": ([asks(wire, "x" * 2**20, 64), wire.says("ok")], "ok", 1e3),
-        "ms, 10 MB argument": ([asks(wire, "x" * 10 * 2**20, 64), wire.says("ok")], "ok", 1e3),
+        "ms, 100 KB argument": ([asks(wire, "x" * 10**5, 64), wire.says("ok")], "ok", 1e3),
+        "ms, 1 MB argument": ([asks(wire, "x" * 10**6, 64), wire.says("ok")], "ok", 1e3),
     }
 
 
@@ -107,7 +107,7 @@ def main() -> None:
             [statistics.median(figures[a, c]) for c in columns] for a in (api, "openai-completions")
         )
         cells = [f"{a:.3g} ({a / b:.2f}x)" for a, b in zip(ours[:2], chats, strict=False)]
-        print("|", " | ".join([api, *cells, *(f"{figure:.0f}" for figure in ours[2:])]), "|")
+        print("|", " | ".join([api, *cells, *(f"{figure:.1f}" for figure in ours[2:])]), "|")
 
 
 if __name__ == "__main__":
