@@ -121,7 +121,7 @@ def peers(envs: Path, scratch: Path, repeat: int) -> None:
     rulesync = ["node", envs / "rulesync/node_modules/.bin/rulesync"]
     harnesses = [".claude", ".github", ".opencode"]
     table("Job", "Agents", "Ergo s", "rulesync s", "apm s", "Ergo over the faster")
-    for count in (7, 2_000):
+    for count, rounds in ((7, repeat), (2_000, 1)):  # apm takes half a minute for the larger
         ours, theirs, apms = (scratch / f"{name}-{count}" for name in ("ergo", "rulesync", "apm"))
         write_agents(ours / "agents", count)
         write_agents(theirs / ".rulesync/subagents", count, rulesync=True)
@@ -141,13 +141,13 @@ def peers(envs: Path, scratch: Path, repeat: int) -> None:
             Job([*rulesync, *generate], theirs, harnesses, 3 * count),
             Job([apm, "install", "--target", TARGETS], apms, harnesses, 3 * count),
         ]
-        times = medians(jobs, repeat)
+        times = medians(jobs, rounds)
         row("sync", f"{count:,}", *times, times[0] / min(times[1:]))
         jobs = [
             Job([ergo, "package", "-agent", "agent-0"], ours, ["dist"], count),
             Job([apm, "pack"], apms, ["build"], count),
         ]
-        packing, packed = medians(jobs, repeat)
+        packing, packed = medians(jobs, rounds)
         row("package", f"{count:,}", packing, "-", packed, packing / packed)
 
 

@@ -61,6 +61,7 @@ class Scenario:
     tool_calls: int = 0
     chunks: int = SHORT_ANSWER_CHUNKS
     runs: int = 1
+    samples: int = 1  # in each round
 
 
 def turns(n: int) -> Scenario:
@@ -79,6 +80,7 @@ SCENARIOS = {
             "CPU ms": lambda s: s.process_cpu_s * 1e3,
             "RSS MB": lambda s: s.rss_mb,
         },
+        samples=5,
     ),
     "turns-50": turns(50),
     "turns-500": turns(500),
@@ -213,7 +215,7 @@ def main() -> int:
     parser.add_argument("envs", type=Path, help="the folder given to setup.sh")
     parser.add_argument("--drivers", nargs="+", choices=known, help="default: all installed")
     parser.add_argument("--scenarios", nargs="+", choices=SCENARIOS, default=list(SCENARIOS))
-    parser.add_argument("--repeat", type=int, default=5)
+    parser.add_argument("--repeat", type=int, default=3)
     parser.add_argument("--timeout", type=float, default=120, help="seconds for one sample")
     parser.add_argument("--json", type=Path, help="write the samples here instead of stdout")
     args = parser.parse_args()
@@ -229,7 +231,8 @@ def main() -> int:
         for round_ in range(args.repeat + 1):  # round 0 only fills the disk and bytecode caches
             print(f"round {round_} of {args.repeat}", file=sys.stderr)
             shift = round_ % len(names)
-            for key in args.scenarios if round_ else ["cold"]:
+            keys = [key for key in args.scenarios for _ in range(SCENARIOS[key].samples)]
+            for key in keys if round_ else ["cold"]:
                 for name in names[shift:] + names[:shift]:
                     if f"{name} {key}" in failures or (name in PROGRAMS and key != "cold"):
                         continue
