@@ -179,7 +179,7 @@ def test_every_suggested_name_is_valid():
         ("class", "class_app", "class"),
         ("Email", "email_app", "Email"),
         ("test", "test_app", "test"),
-        ("git", "git_app", "git-app"),
+        ("rich", "rich_app", "rich-app"),
         ("yarl", "yarl_app", "yarl-app"),
         ("PyYAML", "pyyaml_app", "PyYAML-app"),
     ],
