@@ -25,13 +25,14 @@ guards: .venv/.dev .cache/tools/.ready
 # Ergo, then the exported core, on the oldest libraries that they declare. Needs Python 3.11, for their wheels.
 LOWEST := $(CURDIR)/.cache/lowest
 UV := "$(CURDIR)/$(BIN)/uv" --quiet
-test-lowest: .venv/.oracles
+test-lowest: .venv/.oracles .cache/servers/.ready
 	rm -rf "$(LOWEST)"
 	$(UV) venv --python $(BIN)/python "$(LOWEST)/agent"
 	$(UV) pip install --python "$(LOWEST)/agent" --resolution lowest-direct -r pyproject.toml \
 	  $(addprefix --extra=,bedrock otel otlp service vertex)
 	$(UV) pip install --python "$(LOWEST)/agent" -e . griffelib pytest pytest-timeout pytest-xdist ruff
-	"$(LOWEST)/agent/bin/pytest" -n auto tests/core tests/cli tests/service
+	PATH="$(PROGRAMS):$$PATH" "$(LOWEST)/agent/bin/pytest" -n auto tests/core tests/cli tests/service \
+	  tests/slow/test_service_databases.py tests/slow/test_temporal*.py
 	"$(LOWEST)/agent/bin/ergo" export-core --with all -output "$(LOWEST)/core"
 	cd "$(LOWEST)/core" && $(UV) venv --python ../agent/bin/python \
 	  && $(UV) pip install --python .venv --resolution lowest-direct -r pyproject.toml --all-extras -e . \
