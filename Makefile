@@ -49,7 +49,7 @@ FUZZ_SECONDS ?= 60
 fuzz: .venv/.oracles
 	$(BIN)/python -m tests.fuzz --seconds $(FUZZ_SECONDS)
 
-bench: .venv/.dev .cache/tools/.ready .cache/servers/.ready
+bench: .venv/.oracles .cache/tools/.ready .cache/servers/.ready
 	PATH="$(PROGRAMS):$$PATH" bash benchmarks/all.sh .cache/bench $(PARTS)
 
 # Needs Node. What it builds is committed, so that installing Ergo doesn't.
