@@ -170,7 +170,7 @@ def webhooks(world, api, http):
     first, second, *_ = (item["id"] for item in http(f"GET {every}")["items"])
     http(f"POST {every}/{{delivery_id}}/retry", first)
     http(f"DELETE {every}/{{delivery_id}}", second)
-    http(f"POST {every}/retry", query="hook=hook", grows=True)
+    http("POST /v1/webhooks/retry", query="hook=hook", grows=True)
     until(lambda: not api.get(f"{every}?state=pending")["items"])
     http(f"DELETE {every}", query="hook=hook", grows=True)
 

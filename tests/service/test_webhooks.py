@@ -101,7 +101,7 @@ def test_a_dead_letter_holds_its_run_back_until_it_is_retried_or_dropped(hooked)
     api.post(f"{DELIVERIES}/{dead[0]['id']}/retry")
     api("DELETE", f"{DELIVERIES}/{dead[1]['id']}")
     api("DELETE", f"{DELIVERIES}/{dead[1]['id']}", code=404)
-    assert api.post(f"{DELIVERIES}/retry?hook=app") == {"count": 1}
+    assert api.post("/v1/webhooks/retry?hook=app") == {"count": 1}
     until(lambda: not any(left(api, run) for run in runs))
     assert [app.taken(run) for run in (retried, dropped, swept)] == [PLAIN, PLAIN[1:], PLAIN]
     kept = hooked.server.log + str(everything(hooked.url)) + str(api.get(DELIVERIES))

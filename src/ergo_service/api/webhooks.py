@@ -18,7 +18,7 @@ from .bodies import ID
 from .context import Administering, Call, Cursor, PageSize
 from .replies import Json, Page, returns
 
-router = APIRouter(prefix="/v1/webhooks/deliveries", tags=["webhooks"])
+router = APIRouter(prefix="/v1/webhooks", tags=["webhooks"])
 
 DeliveryId = Annotated[str, Path(pattern=r"^msg_[0-9a-f]{24}$")]
 _HOOK = Query(pattern=f"^{NAME}$", description="A webhook's name.")
@@ -47,7 +47,7 @@ class Changed(Shown):
     count: int
 
 
-@router.get("", **returns(Page[Delivery]))
+@router.get("/deliveries", **returns(Page[Delivery]))
 async def list_deliveries(
     call: Administering,
     state: outbox.State | None = None,
@@ -68,7 +68,7 @@ async def retry_deliveries(call: Administering, hook: Annotated[str, _HOOK]) -> 
     return await _for_all(call, outbox.revive, hook=hook, state="dead")
 
 
-@router.delete("", **returns(Changed))
+@router.delete("/deliveries", **returns(Changed))
 async def drop_deliveries(
     call: Administering, hook: Annotated[str, _HOOK], state: outbox.State | None = None
 ) -> Json:
@@ -76,7 +76,7 @@ async def drop_deliveries(
     return await _for_all(call, outbox.remove, hook=hook, state=state)
 
 
-@router.post("/{delivery_id}/retry", **returns(Delivery))
+@router.post("/deliveries/{delivery_id}/retry", **returns(Delivery))
 async def retry_delivery(call: Administering, delivery_id: DeliveryId) -> Json:
     """Send a dead letter again, with a fresh count of attempts."""
 
@@ -90,7 +90,7 @@ async def retry_delivery(call: Administering, delivery_id: DeliveryId) -> Json:
     return Json(await call.service.database.write(retry))
 
 
-@router.delete("/{delivery_id}", **returns(Delivery))
+@router.delete("/deliveries/{delivery_id}", **returns(Delivery))
 async def drop_delivery(call: Administering, delivery_id: DeliveryId) -> Json:
     """Give a message up. The later ones of its run go on without it."""
 
