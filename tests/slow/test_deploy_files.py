@@ -16,7 +16,7 @@ from ergo_cli.commands.serve import DEFAULT_PORT, ServiceOptions
 from ergo_runtime.providers.table import PROVIDERS
 from ergo_service.config import SECRET_VARIABLE
 
-from ..cli.docs_shell import REPOSITORY, _cli
+from ..cli.docs_shell import REPOSITORY, command_tree
 from .servers_kit import Server
 
 DEPLOY = REPOSITORY / "deploy"
@@ -27,7 +27,7 @@ IMAGE = {step.cmd.upper(): step.value for step in STEPS}
 
 def check_process(words, variables, mounts, stop_seconds):
     """`ergo` takes the command and the variables, and they fit the image."""
-    command = _cli().commands[words[0]]
+    command = command_tree().commands[words[0]]
     given = command.make_context("ergo", list(words[1:])).params
     assert (given["host"], given["port"]) == ("0.0.0.0", DEFAULT_PORT)
     assert set(mounts) == set(IMAGE["VOLUME"])
