@@ -107,6 +107,7 @@ def test_a_provider_is_edited_without_its_key(browser, server, model, ergo):
         press(form, "Save")
         press(form, "Save over the other change")
         expect(card(page, "lab")).to_contain_text("small, large")
+        expect(form).to_be_hidden()  # the page behind an open dialog takes no input
         field(page, "Default model").fill("lab/large")
         press(page, "Set")
         expect(page.get_by_text("New runs use lab/large.")).to_be_visible()
