@@ -1,4 +1,4 @@
-"""Schemathesis, against a real server."""
+"""Schemathesis, against a real server. Set OPENAPI_SEED and OPENAPI_EXAMPLES to search further."""
 
 import json
 import os
@@ -19,6 +19,9 @@ HOOKS = Path(__file__).with_name("openapi_hooks.py")
 ADMINS = "^/v1/(tokens|webhooks)"
 # Settings start programs and reach addresses, and a session's stream never ends.
 LEFT_OUT = "^/v1/settings|^/v1/sessions/[^/]+/events"
+SEED, EXAMPLES = os.environ.get("OPENAPI_SEED", "8"), os.environ.get("OPENAPI_EXAMPLES", "50")
+# Its own list of refusals lacks 413, which a body gets before it is parsed.
+CHECKS = 'checks.negative_data_rejection.expected-statuses = ["4xx"]'
 
 
 class Patient(Puppet):
@@ -29,10 +32,13 @@ class Patient(Puppet):
             return CHAT.says("Pardon?")
 
 
-def fuzz(server, folder, token, seconds, *filters):
+def fuzz(server, folder, token, *filters):
+    (folder / "schemathesis.toml").write_text(CHECKS)
     command = [
         *(sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}/openapi.json"),
-        *("--header", f"Authorization: Bearer {token}", "--seed", "8", "--max-time", str(seconds)),
+        *("--header", f"Authorization: Bearer {token}"),
+        # Bounded by a count, not by time, so that every machine tries as much.
+        *("--seed", SEED, "--max-examples", EXAMPLES),
         # A body may fit its schema and still name an agent that doesn't exist.
         *("--checks", "all", "--exclude-checks", "positive_data_acceptance"),
         *("--generation-database", "none", "--no-shrink", "--continue-on-failure", "--no-color"),
@@ -55,8 +61,8 @@ def test_no_request_breaks_the_server_or_its_description(ergo, tmp_path, request
         caller = named(server.api, "run", "approve")
         for _ in range(5):
             caller.run(call("write", path="a.txt", content="a"), "Done.")
-        fuzz(server, tmp_path, caller.token, 50, "--exclude-path-regex", f"{LEFT_OUT}|{ADMINS}")
-        fuzz(server, tmp_path, TOKEN, 10, "--include-path-regex", ADMINS)
+        fuzz(server, tmp_path, caller.token, "--exclude-path-regex", f"{LEFT_OUT}|{ADMINS}")
+        fuzz(server, tmp_path, TOKEN, "--include-path-regex", ADMINS)
         assert puppet.requests[5:]
 
 
