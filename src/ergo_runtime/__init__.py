@@ -117,9 +117,19 @@ _HOMES = {
 }
 
 if not TYPE_CHECKING:  # a type checker should still flag a misspelt name
-    __all__ = list(_HOMES)
+
+    def _is_here(name: str) -> bool:
+        from .errors import InputError
+
+        try:
+            __getattr__(name)
+        except InputError:  # its part was left out of this copy
+            return False
+        return True
 
     def __getattr__(name: str) -> object:
+        if name == "__all__":
+            return list(filter(_is_here, _HOMES))
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(import_module(f".{_HOMES[name]}", __name__), name)

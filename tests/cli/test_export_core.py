@@ -133,6 +133,12 @@ def test_only_a_part_itself_fails_to_import_in_the_minimal_core(minimal):
         assert not any(minimal.rglob(pattern))
 
 
+def test_a_star_import_gives_the_names_that_a_copy_has(core, minimal):
+    code = "from ergo_runtime import *; print(Runtime.__name__, 'Graph' in dir())"
+    assert python(code, minimal).stdout == "Runtime False\n"
+    assert python(code, core).stdout == "Runtime True\n"
+
+
 def test_an_app_gets_the_parts_that_it_needs_and_can_add_more(ergo):
     ergo("new", "app", "--model", "bedrock/m", "--with", "pair", "--tools", "write")
     app, core = ergo.cwd / "app", ergo.cwd / "app/src/app/_core"
