@@ -67,6 +67,15 @@ def test_selection_reports_and_exit_codes(ergo):
     assert "z.ergo.yaml:4" in done.stderr and done.stdout == ""
 
 
+def test_a_root_takes_the_place_of_the_projects_agents(ergo):
+    project(ergo.cwd, good=HELLO, named=HELLO + "agent: clerk")
+    write_agent(ergo.cwd / "built", "porter", role="meta")
+    assert "1 passed" in ergo("test", "--root", "built", "-k", "good").stdout
+    assert "clerk" in ergo("test", "--root", "built", code=2).stderr
+    write(ergo.cwd / "built/tests/own.ergo.yaml", HELLO + "agent: porter")
+    assert "1 passed" in ergo("test", "--root", "built").stdout
+
+
 def test_offline_takes_nothing_of_the_users_and_leaves_nothing(ergo, model, tmp_path):
     write(ergo.config / "settings.json", '{"ergo": {"deny": "key"}}')
     write_agent(ergo.config, "private", tools="read")

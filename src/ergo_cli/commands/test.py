@@ -18,7 +18,7 @@ from ..output import JsonOption, say, say_json
 from ..progress import working
 from ..testing import report
 from ..testing.project import open_bench, project_of
-from .options import BaseUrlOption
+from .options import BaseUrlOption, RootOption
 
 if TYPE_CHECKING:
     from ergo_runtime.testing import Live
@@ -42,6 +42,7 @@ def test_command(
         list[str] | None,
         Option("-k", metavar="TEXT", help="Only cases with this in their name or their file's."),
     ] = None,
+    root: RootOption = None,
     record: Annotated[
         bool, Option("--record", help="Save a real model's replies, for cases that script none.")
     ] = False,
@@ -64,6 +65,8 @@ def test_command(
 
     Example: `ergo test -k refund`
 
+    Example: `ergo test --root dist/support`
+
     Example: `ergo test --live -m anthropic/MODEL --repeat 5`
     """
     models = models or []
@@ -73,7 +76,7 @@ def test_command(
         raise InputError("Offline cases use no model.", "Add --live or --record.")
     if junit:
         report.check_junit_path(junit)
-    cases = _selected(paths or [], keywords or [])
+    cases = _selected(paths or [_default_cases(root)], keywords or [])
     if record and all(case.replies is not None for case in cases):
         fix = "Take 'replies' out of a case to have it recorded."
         raise InputError("There is nothing to record: every case scripts its replies.", fix)
@@ -83,7 +86,7 @@ def test_command(
         working("Loading the project"),
         redirect_stdout(sys.stderr),
     ):  # the project's prints stay out of the report
-        jobs = _jobs(cases, models, base_url, repeat, live=live, record=record)
+        jobs = _jobs(cases, root, models, base_url, repeat, live=live, record=record)
     try:
         rows = asyncio.run(
             _run(jobs, record, lambda row: None if json else say(report.row_text(row)))
@@ -100,12 +103,17 @@ def test_command(
         raise Exit(1)
 
 
+def _default_cases(root: Path | None) -> Path:
+    if root and (root / "tests").is_dir():
+        return root / "tests"
+    project = project_of(Path())
+    if not (project / "tests").is_dir():
+        fix = "Write one in tests/NAME.ergo.yaml, with a 'prompt' and an 'expect'."
+        raise InputError("There are no cases.", fix, path=root or project)
+    return project / "tests"
+
+
 def _selected(paths: Sequence[Path], keywords: Sequence[str]) -> list[Case]:
-    if not paths:
-        paths = [project_of(Path()) / "tests"]
-        if not paths[0].is_dir():
-            fix = "Write one in tests/NAME.ergo.yaml, with a 'prompt' and an 'expect'."
-            raise InputError("There are no cases.", fix, path=paths[0].parent)
     cases = load_cases(*paths)
     chosen = [
         case
@@ -121,6 +129,7 @@ def _selected(paths: Sequence[Path], keywords: Sequence[str]) -> list[Case]:
 
 def _jobs(
     cases: Sequence[Case],
+    root: Path | None,
     models: Sequence[str],
     base_url: str | None,
     repeat: int,
@@ -134,12 +143,12 @@ def _jobs(
     def real_models(project: Path) -> "list[Live]":
         from ..testing.models import live_models
 
-        return live_models(project, models, base_url)
+        return live_models(project, root, models, base_url)
 
     jobs, find_project = [], cache(project_of)
     for case in cases:
         project = find_project(case.path.parent)
-        bench = open_bench(project, offline=not (live or record))
+        bench = open_bench(project, root, offline=not (live or record))
         is_real = live or (record and case.replies is None)
         for model in real_models(project) if is_real else (None,):
             bench.validate(case, model)

@@ -14,13 +14,15 @@ from ..output import note
 from .project import extensions_in
 
 
-def live_models(folder: Path, names: Sequence[str], base_url: str | None) -> list[Live]:
+def live_models(
+    folder: Path, root: Path | None, names: Sequence[str], base_url: str | None
+) -> list[Live]:
     """An address is for the first model's provider, so that no other's key is sent there."""
     models = []
     for name in dict.fromkeys(names) or [""]:
         first = not names or provider_of(name) == provider_of(names[0])
         env = {k: v for k, v in os.environ.items() if first or k != "ERGO_BASE_URL"}
-        host = Host(folder, trust=True, env=env)
+        host = Host(folder, root, trust=True, env=env)
         layers = host.layers(Settings(model=name or None, base_url=base_url if first else None))
         model, address = host.model(layers)
         if host.chosen:

@@ -44,8 +44,9 @@ def _has_agents(project: Project) -> bool:
 
 
 @cache
-def open_bench(folder: Path, *, offline: bool = True) -> Bench:
-    host = Host(folder, trust=True, env={"HOME": os.devnull})
+def open_bench(folder: Path, root: Path | None = None, *, offline: bool = True) -> Bench:
+    """`root` takes the place of the project's own, so that they can't make up for what it lacks."""
+    host = Host(folder, root, trust=True, env={"HOME": os.devnull})
     project = host.project
     settings = read_settings(project.settings)
     options = options_of([settings])
@@ -54,9 +55,10 @@ def open_bench(folder: Path, *, offline: bool = True) -> Bench:
         tools, extensions = _import_tools(project), extensions_in(project.settings)
     roots: list[Root]
     if project.root and _runs_on_the_core_alone(folder):
-        roots, instructions = [Root(project.root)], []
+        roots, instructions = [host.root or Root(project.root)], []
     else:
-        roots = [*host.project_roots, *required_roots(Home(os.environ), project.lock), Root(SUITE)]
+        own = [host.root] if host.root else host.project_roots
+        roots = [*own, *required_roots(Home(os.environ), project.lock), Root(SUITE)]
         instructions = [path for path in project.instructions if path.parent == folder]
     return Bench(
         *roots,
