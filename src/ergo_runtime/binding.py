@@ -45,7 +45,8 @@ def bind(
         instructions = profile.instructions if chosen.instructions is None else chosen.instructions
         region = profile.region if chosen.region is None else chosen.region
         profile = replace(profile, instructions=instructions, bound_model=model, region=region)
-        members[place] = replace(member, profile=profile)
+        digest = member.digest if instructions == member.profile.instructions else ""
+        members[place] = replace(member, profile=profile, digest=digest)
     model = spec.model or members[-1].profile.bound_model or ""
     if spec.base_url and names and (not model or model.startswith(OWN_MODEL)):
         fix = "Give `model` as PROVIDER/ID too, or put the address in `models`."

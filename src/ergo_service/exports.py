@@ -71,6 +71,8 @@ def _without_setup(entry: entries.EntryBase) -> entries.EntryBase:
                 opening=spec.opening,
             )
             return replace(entry, spec=bare)
+        case entries.AgentStarted():
+            return replace(entry, instructions=None)
         case entries.Linked():
             return replace(entry, agent="", root="")
     return entry

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
+from msgspec.structs import replace
+
 from ..events import Notice
 from ..permissions.gate import Gate
 from ..permissions.rules import parse_rule
@@ -110,6 +112,8 @@ class Agent:
             self.tools = {name: _for_proposing(tool) for name, tool in self.tools.items()}
         grants = profile.grants
         specs = [self._describe(tool, grants) for _, tool in sorted(self.tools.items())]
+        if (start := self.thread.start) and start.instructions is not None:
+            profile = replace(profile, instructions=start.instructions)
         system = system_prompt(profile, specs, tree.spec.cwd, tree.spec.context, tree.spec.skills)
         return Request(
             agent=profile.name,

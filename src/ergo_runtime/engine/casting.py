@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from ..errors import InputError
 from ..resources.code_root import CodeRoot
 from ..resources.commands import visible_skills
+from ..resources.large_teams import with_digests
 from ..resources.profile import Profile
 from ..resources.root import Root
 from ..resources.skills import Skill
@@ -104,5 +105,5 @@ class Casting:
             *map(str, resolver.dropped),
             *(str(fault) for root in trusted for fault in root.skills.faults),
         ]
-        team = Team(members, tuple(dict.fromkeys(warnings)))
+        team = Team(with_digests(members, entries), tuple(dict.fromkeys(warnings)))
         return Cast(team, roots, tuple(visible_skills(trusted)))

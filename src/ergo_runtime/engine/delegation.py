@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from ..concurrency import together
 from ..errors import InputError, ToolError
 from ..messages import Text, UserMessage
+from ..resources.large_teams import deferred_instructions
 from ..resources.profile import MAY_DELEGATE_TO, Profile, name_key
 from ..sessions.entries import AgentFinished, AgentStarted
 from ..sessions.thread import OpenCall, Thread
@@ -64,14 +65,16 @@ async def _child(caller: Agent, slot: OpenCall, task: Task) -> Thread:
     """The task's thread: the one that the log already has, or a new one."""
     async with caller.tree.deciding:  # so that siblings can't slip past the cap together
         if task.key not in (slot.children or ()):
+            place = _check(caller, task.agent)
             started = AgentStarted(
                 slot.call.id,
                 task.key,
-                _check(caller, task.agent),
+                place,
                 UserMessage([Text(well_formed(task.text))]),
                 task.shape.schema if task.shape else None,
                 task.tools,
                 task.seat,
+                deferred_instructions(caller.tree.spec.team.members[place]),
             )
             await caller.tree.journal.record(caller.thread, started)
     child = (slot.children or {})[task.key]

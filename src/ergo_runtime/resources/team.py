@@ -15,6 +15,8 @@ class Member(FrozenRecord, frozen=True):
     profile: Profile
     delegates: dict[str, int]
     """For each agent that it may name, that agent's place in the team."""
+    digest: str = ""
+    """Of its instructions, if the log leaves them out until it is used."""
 
 
 class Team(FrozenRecord, frozen=True):

@@ -203,6 +203,8 @@ class AgentStarted(EntryBase, tag="agent_started"):
     tools: tuple[str, ...] = ()
     """The runtime's own, which a graph gives its nodes."""
     seat: Seat | None = None
+    instructions: str | None = None
+    """If the run's spec has only their digest."""
 
 
 class AgentFinished(EntryBase, tag="agent_finished"):

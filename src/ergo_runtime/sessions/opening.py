@@ -5,12 +5,14 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 
 import msgspec
+from msgspec.structs import replace
 
 from ..budget import Budget
 from ..errors import InputError
 from ..events import Decision, Event, Notice
 from ..messages import UserMessage
 from ..permissions.policy import Mode
+from ..resources.large_teams import as_recorded
 from ..status import Outcome
 from ..text import json_value, well_formed
 from . import entries
@@ -54,6 +56,7 @@ async def begin_run(
     if waiting := ", ".join(approval.id for approval in session.approvals):
         cause = f"Session {session.id} is waiting for you."
         raise InputError(cause, f"Approve, answer or deny {waiting} first.")
+    spec = replace(spec, team=as_recorded(spec.team))
     # A spec holds every profile, which a long chat would repeat for each prompt.
     same = session.run_id and msgspec.json.encode(spec) == msgspec.json.encode(session.spec)
     first = entries.RunStarted(run_id or os.urandom(8).hex(), None if same else spec, prompt)
