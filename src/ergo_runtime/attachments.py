@@ -4,6 +4,7 @@ import base64
 import os
 import re
 import stat
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from .errors import InputError
@@ -12,7 +13,7 @@ from .messages import File, Image, Part, Text, kind_of
 from .providers.model import Model
 from .text import well_formed
 
-MAX_ATTACHMENT_BYTES = 24_000_000  # 32 MB in base64
+MAX_ATTACHMENT_BYTES = 24_000_000  # for one, and for all of a prompt's: 32 MB in base64
 
 _SIGNATURES = {
     "application/pdf": rb"(\xef\xbb\xbf)?\s*%PDF-\d",
@@ -24,11 +25,23 @@ _SIGNATURES = {
 }
 
 
-def attach(item: str | os.PathLike[str] | Part, model: Model | None) -> Part:
+def attach(items: Iterable[str | os.PathLike[str] | Part], model: Model | None) -> Iterator[Part]:
     """Raises `InputError` for what can't be read, or what this model can't take."""
-    path = None if isinstance(item, Part) else Path(item)
     image_limit = getattr(model, "max_image_bytes", MAX_IMAGE_BYTES)
-    part = item if isinstance(item, Part) else _read(Path(item), image_limit)
+    room = MAX_ATTACHMENT_BYTES
+    for item in items:
+        if isinstance(item, Part):
+            yield _taken(item, model, None)
+            continue
+        data = _read(path := Path(item))
+        if room < len(data) <= MAX_ATTACHMENT_BYTES:
+            cause = f"With it, the attachments come to over {MAX_ATTACHMENT_BYTES:,} bytes."
+            raise InputError(cause, "Send some with a later prompt.", path=path)
+        room -= len(data)
+        yield _taken(part_of(data, path, image_limit), model, path)
+
+
+def _taken(part: Part, model: Model | None, path: Path | None) -> Part:
     inputs = getattr(model, "inputs", None)
     if not isinstance(part, Text) and inputs is not None and kind_of(part) not in inputs:
         cause = f"{getattr(model, 'name', 'The model')} takes no {kind_of(part)} input."
@@ -37,15 +50,14 @@ def attach(item: str | os.PathLike[str] | Part, model: Model | None) -> Part:
     return part
 
 
-def _read(path: Path, image_limit: int) -> Part:
+def _read(path: Path) -> bytes:
     try:
         if not stat.S_ISREG(path.stat().st_mode):
             raise InputError("It is not a regular file.", "Attach a file.", path=path)
         with path.open("rb") as file:
-            data = file.read(MAX_ATTACHMENT_BYTES + 1)
+            return file.read(MAX_ATTACHMENT_BYTES + 1)
     except OSError as error:
         raise InputError(f"{error.strerror}.", "Check the path.", path=path) from None
-    return part_of(data, path, image_limit)
 
 
 def heading(name: str) -> str:

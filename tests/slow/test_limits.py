@@ -70,6 +70,12 @@ def attached(start):
     return lambda ergo, size: (*RUN, "--attach", sized(ergo.cwd / "file", size, start))
 
 
+def attached_together(ergo, size):
+    sizes = [1_000_000] * (size // 1_000_000) + [1] * (size % 1_000_000)
+    files = {n: sized(ergo.cwd / str(n), n, "x") for n in set(sizes)}
+    return *RUN, *(f"--attach={files[n]}" for n in sizes)
+
+
 def wide_image(ergo, pixels):
     (ergo.cwd / "file").write_bytes(png(pixels))
     return *RUN, "--attach", "file"
@@ -221,6 +227,7 @@ LIMITS = {
     "prompt": Limit(16 * MIB, "16 MiB", piped, 180),
     "schema": Limit(4 * MIB, "4 MiB", schema),
     "text-attachment": Limit(24_000_000, "24,000,000", attached("text"), 260),
+    "attachments": Limit(24_000_000, "24,000,000", attached_together, 260),
     "pdf": Limit(24_000_000, "24,000,000", attached(PDF), 280),
     "image": Limit(15_000_000, "(15|24),000,000", attached(png()), 220),
     "description": Limit(

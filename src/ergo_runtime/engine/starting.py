@@ -172,5 +172,5 @@ def first_message(
     if attachments:
         from ..attachments import attach
 
-        said += [attach(item, model) for item in attachments]
+        said += attach(attachments, model)
     return UserMessage(said)
