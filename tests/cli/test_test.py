@@ -68,6 +68,7 @@ def test_selection_reports_and_exit_codes(ergo):
 
 
 def test_a_root_takes_the_place_of_the_projects_agents(ergo):
+    assert "no such folder" in ergo("test", "--root", "built", code=2).stderr
     project(ergo.cwd, good=HELLO, named=HELLO + "agent: clerk")
     write_agent(ergo.cwd / "built", "porter", role="meta")
     assert "1 passed" in ergo("test", "--root", "built", "-k", "good").stdout

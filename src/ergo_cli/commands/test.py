@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 from typer import Argument, Exit, Option
 
 from ergo_runtime.errors import InputError
+from ergo_runtime.resources.root import Root
 from ergo_runtime.testing import Bench, Case, load_cases
 
 from ..output import JsonOption, say, say_json
@@ -104,7 +105,7 @@ def test_command(
 
 
 def _default_cases(root: Path | None) -> Path:
-    if root and (root / "tests").is_dir():
+    if root and (Root(root).path / "tests").is_dir():
         return root / "tests"
     project = project_of(Path())
     if not (project / "tests").is_dir():
