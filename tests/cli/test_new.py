@@ -84,7 +84,7 @@ def test_l1_with_no_terminal_it_uses_defaults_and_leaves_stdin_alone(ergo):
             timeout=60,
         )
     assert (done.returncode, done.stderr) == (0, "")
-    assert "cd my-agent\n" in done.stdout
+    assert "cd my-agent\n" in done.stdout and "`ergo test`" in done.stdout
     files = files_of(ergo.cwd / "my-agent")
     assert {".gitignore", ".github/workflows/test.yml", "src/my_agent/_core/engine/loop.py"} < set(
         files

@@ -127,6 +127,8 @@ def _report(blueprint: Blueprint, folder: Path, entry: Path, json: bool) -> None
     if delegates:
         say(f"  delegates     {', '.join(delegates)}")
     say("\nNext:\n" + "\n".join(f"  {command}" for command in commands))
+    if blueprint.module:
+        say("\n`ergo test` and `ergo chat --trust` work in that folder with no install.")
     if not blueprint.model:
         say("\nPROVIDER/ID is anthropic/ID with ANTHROPIC_API_KEY set, or openai-chat/ID with")
         say("ERGO_BASE_URL set to any OpenAI-compatible server.")
