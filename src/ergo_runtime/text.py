@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+REDACTED = "[redacted key]"
 _ESCAPES = r"\x00-\x08\x0b-\x1f\x7f-\x9f"
 _DIRECTION = r"\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069"
 

@@ -15,7 +15,7 @@ from ..permissions.workspace import Workspace
 from ..sessions.entries import RunSpec, now
 from ..sessions.journal import Journal
 from ..status import Limit, Outcome
-from ..text import well_formed
+from ..text import REDACTED, well_formed
 from ..tools.contract import Tool
 from ..tools.environment import child_environment
 from .routing import Router
@@ -143,5 +143,5 @@ class Tree(Struct, eq=False):
 
     def scrub(self, text: str) -> str:
         for secret in self.secrets:
-            text = text.replace(secret, "[redacted key]")
+            text = text.replace(secret, REDACTED)
         return well_formed(text)

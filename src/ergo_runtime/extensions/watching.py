@@ -17,7 +17,7 @@ from ..permissions.gate import Verdict
 from ..providers.address import Address
 from ..providers.model import Model, Request
 from ..status import Outcome
-from ..text import json_text
+from ..text import REDACTED, json_text
 from ..tools.contract import Reply
 from . import Activity
 from .guards import filtered, scope_of
@@ -127,5 +127,5 @@ async def _harmless(agent: Agent, hook: Hook, work: Callable[[], Awaitable[None]
 def _blanked(agent: Agent, value: object) -> Any:
     text = json_text(value)
     for secret in agent.tree.secrets:
-        text = text.replace(json_text(secret)[1:-1], "[redacted key]")
+        text = text.replace(json_text(secret)[1:-1], REDACTED)
     return json.loads(text)

@@ -15,8 +15,6 @@ from .context import ToolContext
 from .contract import Reply, tool
 from .listing import MAX_BYTES, MAX_LINES, counted, one_line, with_notes
 
-# Providers take 5 MB, measured after base64.
-
 
 @tool(tier="read_only", reads="path")
 def read(

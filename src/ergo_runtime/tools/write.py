@@ -2,10 +2,14 @@
 
 from functools import partial
 
+from ..text import REDACTED
 from .changes import Target, make_change, preview_change
 from .context import ToolContext
 from .contract import Preview, Reply, tool
 from .listing import counted
+
+# What a model is shown in place of a file's own bytes, and may well write back.
+_STAND_INS = {REDACTED: "a key", "\ufffd": "bytes that are not UTF-8"}
 
 
 def _preview(context: ToolContext, path: str, content: str) -> Preview:
@@ -26,5 +30,9 @@ def write(context: ToolContext, path: str, content: str) -> Reply:
 
 def _revise(content: str, target: Target) -> tuple[bytes, str]:
     data = content.encode()
+    for mark, meaning in _STAND_INS.items():
+        if target.data and data.count(mark.encode()) > target.data.count(mark.encode()):
+            cause = f"Nothing was written: {mark} stands for {meaning}, which would be lost."
+            raise target.error(cause, "Use `edit`, which keeps the rest of the file as it is.")
     verb = "Replaced" if target.exists else "Created"
     return data, f"{verb} {target.shown} ({counted(len(data), 'byte')})."

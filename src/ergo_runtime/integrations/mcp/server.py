@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from ...concurrency import in_thread
 from ...errors import ToolError
-from ...text import excerpt, well_formed
+from ...text import REDACTED, excerpt, well_formed
 from ...tools.context import ToolContext
 from ...tools.environment import child_environment
 from .answers import Answers, ended
@@ -32,7 +32,6 @@ if TYPE_CHECKING:
 MAX_PAGES, MAX_ITEMS = 1000, 20_000
 _FRESH_SECONDS = 300
 """Not every server tells of changes."""
-_BLANK = "[redacted key]"
 _FIRST_REST, _LONGEST_REST = 30, 900
 
 
@@ -130,8 +129,8 @@ class Server:
 
     def scrub(self, text: str) -> str:
         for secret in self._hub.secrets:
-            text = text.replace(secret, _BLANK)
-        return well_formed(self._short_secrets.sub(_BLANK, text) if self._short_secrets else text)
+            text = text.replace(secret, REDACTED)
+        return well_formed(self._short_secrets.sub(REDACTED, text) if self._short_secrets else text)
 
     def text(self, item: Json, key: str) -> str:
         return self.scrub(str(item.get(key) or ""))

@@ -22,11 +22,11 @@ from ...messages import (
 )
 from ...providers.model import Deltas, Request
 from ...resources.header import read_text
-from ...text import excerpt
+from ...text import REDACTED, excerpt
 from . import Case
 from .expectations import Failure
 from .players import Player
-from .scratch import REDACTED, Scratch
+from .scratch import Scratch
 from .trace import Trace
 
 FORMAT_VERSION = 1
@@ -81,6 +81,9 @@ def write_recording(case: Case, conversations: dict[str, list[Turn]]) -> None:
 
     whole = Recording("ergo-recording", FORMAT_VERSION, dict(sorted(conversations.items())))
     data = msgspec.json.format(msgspec.json.encode(whole), indent=1) + b"\n"
+    if len(data) > MAX_BYTES:
+        cause = f"The recording would be larger than {MAX_BYTES >> 20} MiB, so none was written."
+        raise case.fault(cause, "Split the case.")
     store(str(case.recording.resolve()), data)
 
 

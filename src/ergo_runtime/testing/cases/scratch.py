@@ -8,9 +8,9 @@ from contextlib import chdir, contextmanager
 from pathlib import Path
 from typing import Any
 
+from ...text import REDACTED
 from ...tools.environment import child_environment
 
-REDACTED = "[redacted key]"
 _PLACEHOLDER = re.compile(r"<ergo:([\w-]+)>")
 _SAVED_OUTPUT = re.compile(r"ergo-output-\w+\.log")
 
