@@ -139,6 +139,39 @@ def test_f6_links_and_modes_survive(root, workspace, content):
     assert sorted(os.listdir()) == ["link", "one", "script", "two"]
 
 
+@pytest.mark.parametrize(
+    ("other", "status"),
+    [
+        ("../backup", "paused"),
+        ("AGENTS.md", "paused"),
+        (".env", "paused"),
+        ("sub/denied", "paused"),
+        ("sub/twin", "completed"),
+    ],
+)
+@pytest.mark.parametrize("mode", ["acceptEdits", "default"])
+def test_a_write_asks_if_a_hard_link_takes_it_further(root, workspace, other, status, mode):
+    plant(workspace, {other: "old"})
+    os.link(other, "name")
+    write_agent(root, "agent", tools="write")
+    policy = Policy(mode, allow=["write(**)"] * (mode == "default"), deny=["write(denied)"])
+    played = play(root, [call("write", path="name", content="new"), "Done."], policy=policy)
+    assert played.result.status == status
+    assert (workspace / other).read_text() == ("old" if status == "paused" else "new")
+
+
+@pytest.mark.parametrize("old", [b"caf\xe9\n", b"key = sk-0123456789abcdefghij\n"])
+def test_what_read_shows_in_place_of_bytes_is_not_written_over_them(root, workspace, old):
+    plant(workspace, {"a": old})
+
+    def write_back(request):
+        return call("write", path="a", content=request.messages[-1].text.split("\n")[0] + "\nb\n")
+
+    env = {"OPENAI_API_KEY": "sk-0123456789abcdefghij"}
+    _, written = use(root, call("read", path="a"), write_back, env=env)
+    assert "Use `edit`" in written.text and (workspace / "a").read_bytes() == old
+
+
 def test_a_read_only_file_is_refused(root, workspace):
     plant(workspace, {"a": "old"})
     os.chmod("a", 0o444)

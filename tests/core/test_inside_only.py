@@ -64,6 +64,13 @@ def remote(line: str) -> str:
     return "ran"
 
 
+def test_no_write_leads_out_by_a_hard_link(root, site, alice, hosted):
+    os.link(site / "callers/bob/payroll", alice / "copy")  # as `cp -al` leaves it
+    (result,) = use(root, call("write", path="copy", content="new"), **hosted)
+    assert "outside the workspace" in result.text
+    assert (site / "callers/bob/payroll").read_text() == "SECRET"
+
+
 def test_no_path_leads_out_and_none_tells_what_exists(root, site, alice, hosted):
     plant(root, {"skills/tidy/SKILL.md": "---\ndescription: Tidies.\n---\nBe tidy."})
     links = {"out": "../bob", "gone": "../nobody", "loop": "loop", "same": "own"}

@@ -81,12 +81,16 @@ class Gate:
     def _way_out(
         self, tool: Tool, arguments: Mapping[str, Any], is_own_output: Callable[[str], bool]
     ) -> str:
+        from .paths import hard_links
+
         workspace = self._workspace
         if tool.runs and not _is_ours(tool):
             return "it runs commands outside the sandbox, which this run may never leave"
         for given, writing in tool.paths_in(arguments):
             is_output = not writing and is_own_output(workspace.spell(given))
             if not (is_output or workspace.reaches(given, writing=writing)):
+                return OUTSIDE
+            if writing and hard_links(workspace.resolve(given), workspace.root) is None:
                 return OUTSIDE
         return ""
 

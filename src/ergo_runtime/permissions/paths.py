@@ -3,6 +3,7 @@
 import os
 import stat
 from collections.abc import Container, Iterator
+from contextlib import suppress
 
 _MAX_LINKS = 40
 
@@ -56,3 +57,22 @@ def content(path: str, limit: int = 1 << 20) -> bytes:
             return file.read(limit) if stat.S_ISREG(os.fstat(file.fileno()).st_mode) else b""
     except OSError:
         return b""
+
+
+def hard_links(path: str, folder: str) -> list[str] | None:
+    """All the names of a file that has several, or None if some are not below this folder."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return []
+    if status.st_nlink < 2 or not stat.S_ISREG(status.st_mode):
+        return []
+    found = []
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(OSError):
+                if os.path.samestat(os.lstat(other := os.path.join(parent, name)), status):
+                    found.append(other)
+        if len(found) >= status.st_nlink:
+            return found
+    return None

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from .programs import Programs
 
 _WRITES_A_PROGRAM = "it writes to code that may run outside the sandbox with nobody asked"
+_WRITES_A_LINK = "it writes to a file whose hard links lead outside the workspace, or need care"
 
 
 class Rulebook:
@@ -49,7 +50,7 @@ class Rulebook:
         if beyond := self.beyond_scope(tool, paths):
             risk = risk or beyond
         is_secret = bool(risk) and any(map(self._workspace.is_secret, paths))
-        is_program = risk == _WRITES_A_PROGRAM
+        is_program = risk in (_WRITES_A_PROGRAM, _WRITES_A_LINK)
         permitted = not beyond and self.is_allowed(tool, paths)
         return Access(self.denial(tool, paths), risk, is_secret, permitted, is_program)
 
@@ -66,9 +67,24 @@ class Rulebook:
             return "it writes to git's or an agent's configuration"
         if tool.writes and self.programs.holds(paths[0]):
             return _WRITES_A_PROGRAM
+        if tool.writes and self._reaches_further(paths[0]):
+            return _WRITES_A_LINK
         if workspace.holds(paths[0]) or (not tool.writes and workspace.in_skill(paths[0])):
             return ""
         return f"it {verb} outside the workspace"
+
+    def _reaches_further(self, path: str) -> bool:
+        """A file with hard links is written in place, and so under all its names."""
+        from .paths import hard_links
+
+        space, write = self._workspace, builtin("write")
+        names = hard_links(path, space.root) if space.holds(path) else []
+        guards = (space.is_secret, space.is_configuration, self.programs.holds)
+        return names is None or any(
+            self.denial(write, (name,)) or any(guard(name) for guard in guards)
+            for name in names
+            if name != path
+        )
 
     def denial(self, tool: Tool, paths: tuple[str, ...]) -> str:
         for rule in self.deny:
@@ -118,7 +134,7 @@ class Rulebook:
         named = os.path.normpath(workspace.spell(literal))
         guards = [workspace.is_secret]
         if tool.writes:
-            guards += [workspace.is_configuration, self.programs.holds]
+            guards += [workspace.is_configuration, self.programs.holds, self._reaches_further]
         return not any(any(map(guard, paths)) and not guard(named) for guard in guards)
 
     def _fits(self, pattern: str, paths: tuple[str, ...]) -> bool:
