@@ -202,9 +202,20 @@ def test_a_secret_is_not_copied_for_a_command_and_so_never_removed(desk):
 def test_a_file_with_two_names_keeps_them(desk, workspace):
     desk.put({"a": "0"})
     os.link("a", other := workspace.parent / "other")
-    desk.run(write("a", "longer"), policy=EDITS)
+    desk.run(write("a", "longer"), policy=BYPASS)
+    assert other.read_text() == "longer"
     desk.undo()
     assert other.read_text() == "0" and other.samefile("a") and os.listdir() == ["a"]
+
+
+def test_a_file_too_large_to_edit_is_refused_before_it_is_copied(desk, workspace):
+    desk.put({"a": "0"})
+    os.truncate("a", 51 << 20)
+    played = desk.run(
+        call("edit", path="a", edits=[{"oldText": "0", "newText": "1"}]), policy=EDITS
+    )
+    assert "over 50 MB" in played.tool_results[0].content[0].text
+    assert not desk.checkpoints.folder.exists()
 
 
 def test_calls_that_overlap_are_not_taken_for_the_user(desk, workspace):

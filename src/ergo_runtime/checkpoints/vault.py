@@ -13,7 +13,7 @@ from typing import Any
 from msgspec import msgpack
 
 from ..errors import ToolError
-from ..folders import make_private
+from ..folders import flush_folder, make_private
 from .state import State
 
 FORMAT_VERSION = 1
@@ -122,11 +122,7 @@ def vaults_in(home: Path) -> list[Path]:
 
 def sync_folder(folder: str | Path) -> None:
     with suppress(OSError):  # some file systems can't
-        descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+        flush_folder(folder)
 
 
 @contextmanager

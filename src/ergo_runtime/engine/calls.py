@@ -1,6 +1,7 @@
 """Settling the calls of one reply: validate, pass the gate, record, run."""
 
 import asyncio
+import os
 from functools import partial
 from typing import Any
 
@@ -127,6 +128,8 @@ async def _run(step: Step) -> Reply:
     tree.stop_if_cancelled()
     tree.stop_if_suspended()
     verdict = await pass_gate(step)
+    if tree.checkpoints and _writes_a_huge_file(step):  # it may refuse, and so spare the copy
+        await step.tool.preview(step.arguments, context_for(step))
     try:
         checkpoint = await _checkpoint(step, verdict)
     except ToolError as error:
@@ -152,16 +155,25 @@ async def _run(step: Step) -> Reply:
             await _close_checkpoint(step, checkpoint)
 
 
+def _written(step: Step) -> list[str]:
+    paths = step.tool.paths_in(step.arguments)
+    return [step.agent.tree.workspace.resolve(path) for path, writing in paths if writing]
+
+
+def _writes_a_huge_file(step: Step) -> bool:
+    if not step.tool.writes:
+        return False
+    from ..tools.files import MAX_EDIT_BYTES
+
+    return any(os.path.isfile(p) and os.path.getsize(p) > MAX_EDIT_BYTES for p in _written(step))
+
+
 async def _checkpoint(step: Step, verdict: Verdict) -> str | None:
     tree = step.agent.tree
     changes = step.tool.writes or (verdict.confined and verdict.tier != "read_only")
     if not (changes and (checkpoints := tree.checkpoints)):
         return None
-    paths = None
-    if step.tool.writes:
-        given = step.arguments[step.tool.writes] or "."
-        names = given if isinstance(given, (list, tuple, set)) else [given]
-        paths = [tree.workspace.resolve(str(name)) for name in names]
+    paths = _written(step) if step.tool.writes else None
     session_id = tree.journal.session.id
     return await in_thread(lambda: checkpoints.before(session_id, tree.workspace, paths))
 
