@@ -7,7 +7,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from ergo_runtime import Policy, Runtime
+from ergo_runtime import Budget, Policy, Runtime
 from ergo_runtime.errors import ProviderError
 from ergo_runtime.integrations import host_tools
 from ergo_runtime.integrations.search import Page, search_tool
@@ -227,6 +227,25 @@ def test_a_refused_image_is_not_paid_for(use, site, workspace, policy, reference
     (workspace / "notes.png").write_text("private")
     said = use(openrouter, fails=True, policy=policy, prompt="p", referencePaths=references)
     assert words in said and not site.requests
+
+
+@pytest.mark.parametrize(
+    ("bill", "words"),
+    [
+        ({"prompt_tokens": 5, "completion_tokens": 1290, "cost": 0.5}, "spent $0.5"),
+        ({"cost": 0.1, "is_byok": True, "cost_details": {"upstream_inference_cost": 1}}, "$1.1"),
+        ({"cost": "free"}, "what openrouter/a/b costs is unknown"),
+    ],
+)
+def test_an_image_counts_against_the_budget(root, site, workspace, bill, words):
+    image = {"image_url": f"data:image/png;base64,{base64.b64encode(PNG).decode()}"}
+    site.answers[:] = [whole(200, {"choices": [{"message": {"images": [image]}}], "usage": bill})]
+    write_agent(root, "agent", tools="generate_image")
+    script = [call("generate_image", prompt="p", model="a/b"), "Done."]
+    tools = host_tools(openrouter(site.origin))
+    result = play(root, script, tools=tools, policy=BYPASS, budget=Budget(cost=0.25)).result
+    assert result.limit == "cost" and words in result.error
+    assert (workspace / "generated-images/p.png").exists()
 
 
 def test_images_are_not_saved_through_a_linked_folder(use, site, workspace, tmp_path):

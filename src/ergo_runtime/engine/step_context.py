@@ -6,7 +6,8 @@ from collections import ChainMap
 from functools import partial
 
 from ..events import ToolProgress
-from ..sessions.entries import Noted
+from ..messages import Usage
+from ..sessions.entries import Noted, Spent
 from ..sessions.store import MemoryStore
 from ..text import json_text
 from ..tools.builtin import builtin
@@ -39,6 +40,9 @@ def context_for(step: Step, *, confined: bool = False) -> ToolContext | None:
         # As it will be read back, and out of reach of whoever gave it.
         await tree.journal.record(thread, Noted(kind, json.loads(tree.scrub(json_text(data)))))
 
+    async def charge(model: str, cost: float | None, usage: Usage | None) -> None:
+        await tree.journal.record(thread, Spent(model, usage, cost))
+
     step.context = ToolContext(
         workspace=tree.workspace,
         agents=thread.agents,
@@ -56,6 +60,7 @@ def context_for(step: Step, *, confined: bool = False) -> ToolContext | None:
         delegate=partial(delegate, agent, step.slot),
         put_question=partial(put_question, step),
         ask_model=partial(ask_model, agent),
+        charge=charge,
         deps=tree.deps,
         note=note,
         notes=tree.journal.session.notes,

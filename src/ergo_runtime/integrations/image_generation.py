@@ -11,6 +11,7 @@ import msgspec
 from ..concurrency import in_thread
 from ..errors import ToolError
 from ..images import image_type
+from ..messages import Usage
 from ..text import excerpt
 from ..tools import files
 from ..tools.context import ToolContext
@@ -54,8 +55,26 @@ class _Failure(msgspec.Struct):
     message: str = ""
 
 
+_Count = Annotated[int, msgspec.Meta(ge=0)]
+_Dollars = Annotated[float, msgspec.Meta(ge=0)] | None
+
+
+class _CostDetails(msgspec.Struct):
+    upstream_inference_cost: _Dollars = None
+
+
+class _Bill(msgspec.Struct):
+    prompt_tokens: _Count = 0
+    completion_tokens: _Count = 0
+    cost: _Dollars = None
+    is_byok: bool | None = None
+    cost_details: _CostDetails | None = None
+
+
 class _Reply(msgspec.Struct):
     choices: list[_Choice] = []
+    usage: Any = None
+    """Read apart, so that an odd bill doesn't lose an image that has been paid for."""
     error: _Failure | None = None
 
 
@@ -97,14 +116,16 @@ def image_tool(
         _new_path(context, stem, "png")  # refuse before the image is paid for
         references = await in_thread(lambda: [_reference(context, p) for p in referencePaths or ()])
         content = [{"type": "text", "text": prompt}, *references] if references else prompt
+        model = model or default_model
         body = {
-            "model": model or default_model,
+            "model": model,
             "modalities": ["image", "text"],
             "messages": [{"role": "user", "content": content}],
         }
         reply = await service.ask("/chat/completions", _Reply, body=body)
         if reply.error:
             raise service.refusal(reply.error.code, reply.error.message)
+        await context.charge(f"openrouter/{model}", *_billed(reply.usage))
         message = reply.choices[0].message if reply.choices else _Message()
         pictures = [picture.data for picture in message.images or ()]
         saved = await in_thread(lambda: _save(context, stem, pictures))
@@ -117,6 +138,16 @@ def image_tool(
         return f"Saved {', '.join(saved)}."
 
     return generate_image
+
+
+def _billed(usage: object) -> tuple[float | None, Usage | None]:
+    try:
+        bill = msgspec.convert(usage, _Bill)
+    except msgspec.ValidationError:
+        return None, None
+    if bill.is_byok and bill.cost_details:  # `cost` is then only OpenRouter's fee
+        bill.cost = (bill.cost or 0) + (bill.cost_details.upstream_inference_cost or 0)
+    return bill.cost, Usage(bill.prompt_tokens, bill.completion_tokens)
 
 
 def _reference(context: ToolContext, given: str) -> dict[str, Any]:

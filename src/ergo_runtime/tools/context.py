@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Protocol, 
 
 from ..errors import Declined, RunFailed
 from ..events import Question
-from ..messages import AssistantMessage, Message
+from ..messages import AssistantMessage, Message, Usage
 from ..permissions.workspace import Workspace
 from ..providers.model import Request
 from ..shapes import Misfit, Shape, shape_of
@@ -80,6 +80,8 @@ class ToolContext(Generic[Deps]):
     """Gives a human's answer, or raises `Declined`. With nobody attached, the run pauses."""
     ask_model: Callable[[Request, int], Awaitable[AssistantMessage]]
     """The caller's model, on the run's budget. It hangs up after that many characters."""
+    charge: Callable[[str, float | None, Usage | None], Awaitable[None]]
+    """Adds a paid request to the run's sums and budget: its model or service, dollars, tokens."""
     deps: Deps
     """What the host gave the runtime or the run."""
     note: Callable[[str, Any], Awaitable[None]]
