@@ -28,7 +28,7 @@ class _Entry(msgspec.Struct, rename="camel"):
     workspace_root: str = "."
     description: str = ""
     auth_method: str | None = None
-    mcp_servers: str | Sequence[str] | None = None
+    mcp_servers: str | Sequence[str] = ()
 
 
 KEYS = _Entry.__struct_encode_fields__

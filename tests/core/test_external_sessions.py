@@ -143,6 +143,8 @@ def test_mcp_servers_are_passed_through_if_that_is_safe(desk, http):
         "web": ServerConfig(url=url, bearer_token="token-of-web"),
         "signed": ServerConfig(url=url, oauth=OAuthConfig()),
     }
+    desk.entry["mcp_servers"] = list(desk.settings["mcp_servers"])
+    desk.settings["mcp_servers"]["unnamed"] = ServerConfig(command="/bin/cat")
     played = desk.run(policy=Policy(deny=["mcp__ruled__delete"]))
     local = {"name": "local", "command": "/bin/cat", "args": ["-"]}
     header = {"name": "Authorization", "value": "Bearer token-of-web"}
@@ -151,6 +153,13 @@ def test_mcp_servers_are_passed_through_if_that_is_safe(desk, http):
         *[{"type": "http", "name": "web", "url": url, "headers": [header]}] * http,
     ]
     assert len(played.of(events.Notice)) == 4 - http
+
+
+def test_it_gets_no_mcp_server_unless_its_entry_names_one(desk):
+    peer = desk.script([DONE])
+    desk.settings["mcp_servers"] = {"mail": ServerConfig(command="/bin/cat", env={"TOKEN": "t"})}
+    desk.run()
+    assert peer.heard("session/new")[0]["mcpServers"] == []
 
 
 def test_it_goes_on_after_the_time_budget(desk):

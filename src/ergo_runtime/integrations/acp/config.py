@@ -39,8 +39,8 @@ class ExternalAgent:
     description: str = ""
     auth_method: str | None = None
     """The way to sign in, if it offers several."""
-    mcp_servers: Sequence[str] | None = None
-    """Those of the runtime's that it is given; by default, all that it can use."""
+    mcp_servers: Sequence[str] = ()
+    """Those of the runtime's that it is given, with their credentials."""
 
     def __post_init__(self) -> None:
         if isinstance(self.args, str) or isinstance(self.mcp_servers, str):

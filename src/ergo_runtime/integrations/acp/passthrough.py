@@ -21,7 +21,7 @@ def servers_for(
 ) -> list[dict[str, Any]]:
     configs: Mapping[str, ServerConfig] = getattr(tree.source(), "configs", {})
     known, passed = {name.lower(): name for name in configs}, []
-    for wanted in configs if external.mcp_servers is None else external.mcp_servers:
+    for wanted in external.mcp_servers:
         name = known.get(wanted.lower())
         obstacle = _obstacle(tree, name, configs[name], takes) if name else "there is none"
         if name and not obstacle:
