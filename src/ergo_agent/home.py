@@ -21,5 +21,7 @@ class Home:
         self.model_cache = self.state / "models"
         self.shared = default.parents[1].expanduser() / ".agents"
         """Skills that every harness reads."""
+        claude = env.get("CLAUDE_CONFIG_DIR") or self.shared.with_name(".claude")
+        self.claude = Path(claude).expanduser().absolute()
         holding_keys = (self.folder / name for name in ("auth.json", "mcp.json", "mcp-auth.json"))
         self.private = [self.state, self.settings, self.models, *holding_keys]

@@ -1,14 +1,13 @@
 """Everything that is visible from one working folder, and a runtime on top of it."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ergo_runtime.errors import InputError
-from ergo_runtime.permissions.rules import anchored
 from ergo_runtime.resources.header import read_text
 from ergo_runtime.resources.profile import Profile
 from ergo_runtime.resources.root import Root
@@ -17,17 +16,13 @@ from ergo_runtime.resources.team import find_profile
 
 from . import SUITE
 from .collection import open_root
+from .denials import standing_denials
 from .external_agents import external_roots
 from .home import Home
 from .indexed_root import IndexedRoot
 from .installed import installed_roots
 from .project import HARNESS_FOLDERS, Declaration, Project, find_project
-from .settings import (
-    Settings,
-    from_environment,
-    model_of,
-    read_settings,
-)
+from .settings import Settings, from_environment, model_of, read_settings
 from .trust import TrustStore
 
 if TYPE_CHECKING:
@@ -113,7 +108,9 @@ class Host:
     @property
     def warnings(self) -> list[str]:
         """For the user to read before a run: all that was left out."""
-        _ = self.installed  # looking for packages may add notices
+        with suppress(InputError):  # a run says what is wrong with its settings
+            _ = self._denials
+        _ = self.installed  # looking for either may add notices
         servers = self.mcp.warnings if self.has_mcp_files else []
         return [*self.notices, *servers, *filter(None, [self._skipped])]
 
@@ -173,7 +170,7 @@ class Host:
     ) -> list[Settings]:
         """Settings come from flags, the environment, a session, the project, then the user."""
         given = [flags or Settings(), *from_environment(self.env), remembered or Settings()]
-        return [*given, *self.stored.values(), *self._standing_denials()]
+        return [*given, *self.stored.values(), self._denials]
 
     @cached_property
     def stored(self) -> dict[Path, Settings]:
@@ -223,13 +220,12 @@ class Host:
 
         return assemble(self, self.layers(flags, remembered), agent, list(tools), overrides)
 
-    def _standing_denials(self) -> Iterator[Settings]:
-        """Once a project is trusted, its deny rules hold in its subfolders, and outlast a lapse."""
-        store = TrustStore(self.home.trust)
-        for folder in (self.project.folder, *self.project.folder.parents):
-            rules = store.denials(Project(folder, Declaration()))
-            here = folder == self.project.folder
-            yield Settings(deny=rules if here else [anchored(rule, str(folder)) for rule in rules])
+    @cached_property
+    def _denials(self) -> Settings:
+        # With a root of its own a run may be a review, from which a branch could hide files.
+        heeded = self.trusted or self.root is None
+        rules = standing_denials(self.home, self.project.folder, self.notices, untrusted_too=heeded)
+        return Settings(deny=rules)
 
 
 def instructions_text(instructions: Sequence[Path]) -> str:

@@ -74,6 +74,10 @@ class Project(msgspec.Struct, frozen=True, dict=True):
         return self.folder / ".pi" / "settings.json"
 
     @property
+    def claude_settings(self) -> list[Path]:
+        return [self.folder / ".claude" / f"settings{kind}.json" for kind in ("", ".local")]
+
+    @property
     def mcp_files(self) -> list[Path]:
         return [self.folder / ".pi" / "mcp.json", self.folder / ".mcp.json"]
 

@@ -36,14 +36,15 @@ class TrustStore:
             return "untrusted"
         return "trusted" if grant.digest == _digest(project) else "lapsed"
 
-    def denials(self, project: Project) -> Sequence[str]:
+    def denials(self, project: Project) -> Sequence[str] | None:
         """Once it has been trusted: its deny rules as they were then, and as they are."""
         if (grant := self._read(project)) is None:
-            return ()
-        return [*grant.deny, *_denials(project)]
+            return None
+        return [*grant.deny, *own_denials(project)]
 
     def grant(self, project: Project) -> None:
-        grant = _Grant(1, ascii(str(project.folder))[1:-1], _digest(project), _denials(project))
+        name = ascii(str(project.folder))[1:-1]
+        grant = _Grant(1, name, _digest(project), own_denials(project))
         replace_file(self._path(project), msgspec.json.encode(grant))
 
     def revoke(self, project: Project) -> None:
@@ -59,7 +60,7 @@ class TrustStore:
         return self._folder / f"{hashlib.sha256(bytes(project.folder)).hexdigest()}.json"
 
 
-def _denials(project: Project) -> Sequence[str]:
+def own_denials(project: Project) -> Sequence[str]:
     return policy_of([read_settings(project.settings)]).deny
 
 

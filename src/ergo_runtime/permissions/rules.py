@@ -20,8 +20,9 @@ _RULE = re.compile(r"([\w.:*-]+)(?:\((.+)\))?", re.DOTALL)
 
 _SEPARATORS = re.compile(r"[;&|<>(){}`\n]")
 _QUOTING = re.compile(r"""\\\n|['"\\]""")
-_FILE_TOOLS = ("edit", "find", "git_read", "grep", "ls", "read", "write")
+FILE_TOOLS = ("edit", "find", "git_read", "grep", "ls", "read", "write")
 _NOT_ONE_PATH = re.compile(r"""^["'!]|\\$|,|\n""")
+_UNSPELLABLE = re.compile(r"[,\n()\[\\]")
 _ONE = re.escape("?")
 _WILDCARDS = re.compile(r"[*?\[]")
 
@@ -48,18 +49,24 @@ def parse_rule(text: str) -> Rule:
             "Write one TOOL or TOOL(PATTERN), such as 'bash(git diff *)' or 'write(docs/**)'.",
         )
     rule = Rule(text, found[1].lower(), found[2] and found[2].strip())
-    if rule.tool in _FILE_TOOLS and _NOT_ONE_PATH.search(rule.pattern or ""):
+    if rule.tool in FILE_TOOLS and _NOT_ONE_PATH.search(rule.pattern or ""):
         fix = "Write a rule for each path or glob, unquoted, as in 'read(*.csv), read(*.json)'."
         raise InputError(f"The rule '{text}' would match no file.", fix)
     return rule
 
 
-def anchored(text: str, folder: str) -> str:
-    """The rule, with a relative path in it taken from this folder. A bare name needs none."""
+def anchored(text: str, folder: str) -> list[str]:
+    """What a deny rule that was written for this folder comes to in any other."""
     rule = parse_rule(text)
-    if rule.tool == "bash" or "/" not in (rule.pattern or "").rstrip("/"):
-        return text
-    return f"{rule.tool}({os.path.join(folder, os.path.expanduser(rule.pattern or ''))})"
+    pattern = rule.pattern or ""
+    if rule.tool == "bash" or "/" not in pattern.rstrip("/") or pattern.startswith(("~", "//")):
+        return [text]
+    top = _UNSPELLABLE.sub("?", folder.rstrip("/"))
+    moved = f"{rule.tool}({top}/{pattern.removeprefix('./').lstrip('/')})"
+    if not pattern.startswith("/"):
+        return [moved]
+    is_absolute = relative_to(pattern, top) is not None
+    return [text] if is_absolute else [text, moved]  # a leading `/` has both meanings
 
 
 def split_rules(text: str) -> list[str]:

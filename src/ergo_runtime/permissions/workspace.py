@@ -18,6 +18,7 @@ _SECRET = re.compile(
       | \.(?:netrc|npmrc|pypirc|pgpass|git-credentials)$ | \.?credentials\.json$
       | \.(?:dev\.vars|htpasswd|my\.cnf|s3cfg|vault-token)$
       | \.streamlit/secrets\.toml$ | \.cargo/credentials(?:\.toml)?$ | \.codex/auth\.json$
+      | \.claude/settings\.local\.json$
       | \.git/(?:.*/)?config$ | \.docker/config\.json$ | \.config/(?:gh|gcloud)(?:/|$)
       | \.(?:ssh|aws|gnupg|kube|azure)(?:/|$)
     )""",
