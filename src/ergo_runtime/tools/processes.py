@@ -62,7 +62,8 @@ class Child:
         self._errors = self._last_errors = b""
         self._loop = asyncio.get_running_loop()
         self._stirred = asyncio.Event()
-        self._lingered = False
+        self._lingered = self._listening = False
+        self._unread = b""
         mark = os.urandom(8).hex()
         self._watchdog = Watchdog(end_orphans, mark) if watched else None
         with ExitStack() as stack, ExitStack() as on_failure:
@@ -117,15 +118,16 @@ class Child:
     async def chunks(self) -> AsyncIterator[bytes]:
         """Its output, until it has exited."""
         while not self._lingered and (self.status is None or self._output in self._pipes):
-            if self._output in self._pipes:
-                self._loop.add_reader(self._output, self._stirred.set)
+            if not self._listening and self._output in self._pipes:
+                self._listening = True
+                self._loop.add_reader(self._output, self._read_ahead)
             await self._stirred.wait()
             self._stirred.clear()
-            if self._output in self._pipes:
-                self._loop.remove_reader(self._output)
-            if chunk := self._take(self._output, _USUAL_PIPE_BYTES):
+            if chunk := self._unread:
+                self._unread = b""
                 yield chunk
-        if chunk := self._take(self._output):
+        chunk, self._unread = self._unread + self._take(self._output), b""
+        if chunk:
             yield chunk
 
     async def records(self, end: bytes) -> AsyncIterator[list[bytes]]:
@@ -134,6 +136,15 @@ class Child:
         async for chunk in self.chunks():
             *whole, rest = (rest + chunk).split(end)
             yield whole
+
+    def _read_ahead(self) -> None:
+        """By one chunk at most. Listening anew for each would cost more than reading it."""
+        if self._unread:
+            self._listening = False
+            self._loop.remove_reader(self._output)
+        else:
+            self._unread = self._take(self._output, _USUAL_PIPE_BYTES)
+            self._stirred.set()
 
     def _take(self, descriptor: int, most: int = _MAX_PIPE_BYTES) -> bytes:
         """By default, all that the pipe holds now."""
