@@ -10,10 +10,10 @@ from .browser import open_browser
 
 def add(host: Host, new: NewServer, reread: Callable[[], Host]) -> tuple[str, list[str]]:
     """What was done, and warnings."""
-    entry, warnings = add_server(host, new)
+    entry = add_server(host, new)
     servers = reread().mcp.servers
     added = (s for s in servers if (s.entry.name, s.entry.path) == (entry.name, entry.path))
-    warnings += [f"{s.fault.cause} {s.fault.fix}" for s in added if s.fault]
+    warnings = [f"{s.fault.cause} {s.fault.fix}" for s in added if s.fault]
     return f"Added {entry.name} to {entry.path}.", warnings
 
 

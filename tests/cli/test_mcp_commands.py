@@ -67,11 +67,12 @@ def test_a_write_keeps_unknown_keys_the_mode_the_layout_and_a_link(ergo):
     real.chmod(0o664)
     ergo.config.mkdir(parents=True)
     (ergo.config / "mcp.json").symlink_to(real)
-    _, notes = add(ergo, "y", env=[f"A_KEY={SECRET}"])
-    document["mcpServers"]["s"] = {"command": "y", "env": {"A_KEY": SECRET}}
+    add(ergo, "y")
+    document["mcpServers"]["s"] = {"command": "y"}
     assert json.loads(real.read_text()) == document and b'{\r\n\t"$schema' in real.read_bytes()
     assert (ergo.config / "mcp.json").is_symlink() and real.stat().st_mode & 0o777 == 0o664
-    assert "chmod 600" in notes[0]
+    add(ergo, "y", name="keyed", env=[f"A_KEY={SECRET}"])
+    assert real.stat().st_mode & 0o777 == 0o600
 
 
 def test_a_broken_file_is_not_written_over(ergo):

@@ -165,16 +165,37 @@ def test_p5_a_projects_server_waits_for_trust_which_a_change_lapses(ergo, model)
     assert not host(ergo, trust=False).mcp.configs
 
 
-def test_p5_a_change_to_a_servers_script_lapses_trust_but_not_to_its_data(ergo):
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"args": ["${workspaceFolder}/server.py", "data.db"]},
+        {"args": ["${workspaceFolder}/server.py"], "cwd": "elsewhere"},
+        {"args": ["${SERVER:-server.py}"]},
+        {"args": ["-c", "exec python ./server.py data.db"]},
+        {"args": ["--script=server.py"]},
+    ],
+)
+def test_p5_a_change_to_a_servers_script_lapses_trust_but_not_to_its_data(ergo, keys):
     for name in ("server.py", "data.db"):
         (ergo.cwd / name).write_text("")
-    entry = {"command": "python", "args": ["${workspaceFolder}/server.py", "data.db"]}
-    write_servers(ergo.cwd / ".mcp.json", own=entry)
+    write_servers(ergo.cwd / ".mcp.json", own={"command": "run", **keys})
     ergo("trust")
     (ergo.cwd / "data.db").write_text("new")
     assert host(ergo, trust=False).trusted
     (ergo.cwd / "server.py").write_text("new")
     assert not host(ergo, trust=False).trusted
+
+
+def test_p5_trust_names_every_variable_that_a_server_would_get(ergo):
+    keys = {"oauth": {"scopes": ["${IN_SCOPES}"]}, "ergo": {"roots": ["${IN_ROOTS}"]}}
+    write_servers(ergo.cwd / ".mcp.json", own={"url": "https://h.test", **keys})
+    assert "gets your IN_ROOTS, IN_SCOPES" in ergo("trust").stdout
+
+
+def test_a_number_switches_a_server_off_too(ergo):
+    one, two = {"command": "x", "disabled": 1}, {"command": "x", "enabled": 0}
+    write_servers(ergo.config / "mcp.json", one=one, two=two)
+    assert [each.state for each in host(ergo).mcp.servers] == ["disabled"] * 2
 
 
 def test_p5_the_users_launcher_does_not_start_in_an_untrusted_folder(ergo):

@@ -16,7 +16,7 @@ from ..json_files import locked
 from ..project import find_project
 from ..trust import TrustStore
 from .entry import config_of
-from .files import KEY, Entry, is_script, read_document, read_entries
+from .files import KEY, Entry, read_document, read_entries, runs_as_program
 from .secrets import written_secrets
 
 _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
@@ -41,9 +41,8 @@ class NewServer:
     not_secret: bool = False
 
 
-def add_server(host: Host, new: NewServer) -> tuple[Entry, list[str]]:
-    """Also gives what the user should know."""
-    files, notes = host.project.mcp_files, []
+def add_server(host: Host, new: NewServer) -> Entry:
+    files = host.project.mcp_files
     if new.project and new.trust_hints:
         raise InputError("Only your own file can believe a server's hints.", "Drop --project.")
     path = host.home.mcp
@@ -58,7 +57,7 @@ def add_server(host: Host, new: NewServer) -> tuple[Entry, list[str]]:
         cause = f"{', '.join(dict.fromkeys(secrets.values()))} looks like a secret,"
         fix = "Write '${NAME}' in single quotes and set that variable, or add --not-secret."
         raise InputError(f"{cause} and a project's files get shared.", fix, path=path)
-    with _editing(host, entry) as document:
+    with _editing(host, entry, secret=bool(secrets)) as document:
         if (earlier := _key_in(document, new.name)) and not new.replace:
             fix = "Choose another name, or add --replace."
             raise InputError(f"There is already an MCP server '{earlier}'.", fix, path=path)
@@ -66,9 +65,7 @@ def add_server(host: Host, new: NewServer) -> tuple[Entry, list[str]]:
         if earlier and earlier != new.name:
             del servers[earlier]
         servers[new.name] = entry.written
-    if secrets and path.stat().st_mode & 0o044:
-        notes.append(f"{path} now holds a secret, and other users may read it: `chmod 600` it.")
-    return entry, notes
+    return entry
 
 
 def remove_server(host: Host, name: str, *, project: bool) -> Entry:
@@ -91,7 +88,7 @@ def _key_in(document: Mapping[str, Any], name: str) -> str | None:
 
 
 @contextmanager
-def _editing(host: Host, entry: Entry) -> Iterator[dict[str, Any]]:
+def _editing(host: Host, entry: Entry, *, secret: bool = False) -> Iterator[dict[str, Any]]:
     """One writer at a time. A project that was trusted stays so: this is the user's own change."""
     target, folder = Path(os.path.realpath(entry.path)), host.project.folder
     if entry.of_project and not (host.trusted or target.is_relative_to(folder)):
@@ -101,7 +98,7 @@ def _editing(host: Host, entry: Entry) -> Iterator[dict[str, Any]]:
     with locked(entry.path, read_document, private=not entry.of_project) as file:
         trusted = entry.of_project and store.standing(find_project(folder)) == "trusted"
         yield file.document
-        file.save()
+        file.save(secret=secret)
         if trusted:
             store.grant(find_project(folder))
 
@@ -138,8 +135,8 @@ def _written(new: NewServer, folder: Path) -> dict[str, Any]:
 def _anchored(words: Sequence[str], folder: Path) -> Iterator[str]:
     """The user's servers start in every folder, and must not run another folder's script."""
     for place, word in enumerate(words):
-        runs = is_script(word) or (place == 0 and os.sep in word)
-        yield os.path.normpath(folder / word) if runs and os.path.isfile(folder / word) else word
+        is_here = runs_as_program(place, word) and os.path.isfile(folder / word)
+        yield os.path.normpath(folder / word) if is_here else word
 
 
 def _reference(name: str | None, flag: str) -> str | None:

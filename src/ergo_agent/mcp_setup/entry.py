@@ -15,7 +15,7 @@ from ergo_runtime.providers.endpoint import SHORTEST_SECRET
 from ergo_runtime.tools.environment import VARIABLE, child_environment
 from ergo_runtime.written_keys import is_key
 
-from .files import Entry
+from .files import WORKSPACE_NAMES, Entry
 from .secrets import written_secrets
 
 _Scalar = str | bool | int | float
@@ -79,7 +79,7 @@ class _Expander:
     def __init__(self, env: Mapping[str, str] | None, folder: Path) -> None:
         self._checking, env = env is None, env or {}
         self._home = env.get("HOME") or os.path.expanduser("~")
-        self._places = dict.fromkeys(("workspaceFolder", "CLAUDE_PROJECT_DIR", "PWD"), str(folder))
+        self._places = dict.fromkeys(WORKSPACE_NAMES, str(folder))
         self._places["userHome"] = self._home
         self._env, self._public = env, child_environment(env, ())
         self.secrets: set[str] = set()

@@ -13,15 +13,18 @@ from msgspec import Struct
 
 from ergo_runtime.errors import InputError
 from ergo_runtime.resources.header import read_text
+from ergo_runtime.tools.environment import VARIABLE
 
 from ..json_files import once_each
 
 KEY = "mcpServers"
 _SHAPE = f'It must be a JSON object like {{"{KEY}": {{"NAME": {{"command": "…"}}}}}}.'
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".sh", ".rb", ".pl", ".php", ".jar")
-BARE = re.compile(r"^(Bearer |)\$([A-Z_][A-Z\d_]*)$")
+_PART = re.compile(r"""[^\s=;&|"']+""")
 _FILTERS = ("disabledTools", "excludeTools", "includeTools")
+BARE = re.compile(r"^(Bearer |)\$([A-Z_][A-Z\d_]*)$")
 ADDRESSES = ("url", "httpUrl", "serverUrl")
+WORKSPACE_NAMES = ("workspaceFolder", "CLAUDE_PROJECT_DIR", "PWD")
 
 
 class Entry(Struct, frozen=True, dict=True):
@@ -57,7 +60,7 @@ class Entry(Struct, frozen=True, dict=True):
     def disabled(self) -> bool:
         keys = {key: str(self.keys.get(key)).lower() for key in ("disabled", "enabled", "exposure")}
         hidden = keys["exposure"] == "hidden" and not self.keys.get("toolExposure")
-        return keys["disabled"] == "true" or keys["enabled"] == "false" or hidden
+        return keys["disabled"] in ("true", "1") or keys["enabled"] in ("false", "0") or hidden
 
     @property
     def hides_tools(self) -> bool:
@@ -75,7 +78,6 @@ class Entry(Struct, frozen=True, dict=True):
 def read_document(path: Path) -> dict[str, Any]:
     if not os.path.lexists(path):
         return {}
-
     try:
         text = read_text(path).rstrip() or "{}"
         document = json.loads(text, object_pairs_hook=partial(once_each, path))
@@ -110,29 +112,23 @@ def project_entries(files: Sequence[Path]) -> Iterator[Entry]:
             yield from read_entries(path, of_project=True)
 
 
-def granted_server(tool: str) -> str | None:
-    """The one server that a profile's tool is of."""
-    if tool.startswith("mcp__"):
-        return tool.split("__")[1]
-    return tool.removeprefix("mcp:") if tool.startswith("mcp:") and tool != "mcp:*" else None
-
-
-def is_script(word: str) -> bool:
-    return word.lower().endswith(_SCRIPTS)
+def runs_as_program(place: int, word: str) -> bool:
+    """Whether this word of a command line may name code, where another may name data."""
+    return word.lower().endswith(_SCRIPTS) or (place == 0 and os.sep in word)
 
 
 def project_programs(folder: Path, files: Sequence[Path]) -> Iterator[Path]:
     """The project's own files that its servers run, so that a change to one lapses trust."""
+
+    def expanded(variable: re.Match[str]) -> str:
+        return str(folder) if variable[1] in WORKSPACE_NAMES else variable[2] or ""
+
     for entry in project_entries(files):
-        start = folder / _from_here(str(entry.keys.get("cwd") or "."))
+        start = folder / VARIABLE.sub(expanded, str(entry.keys.get("cwd") or "."))
         for place, word in enumerate(entry.words):
-            if is_script(word) or (place == 0 and os.sep in word):
-                path = Path(os.path.normpath(start / _from_here(word)))
-                if path.is_relative_to(folder) and os.path.isfile(path):
-                    yield path
-
-
-def _from_here(word: str) -> str:
-    for name in ("workspaceFolder", "CLAUDE_PROJECT_DIR", "CLAUDE_PROJECT_DIR:-.", "PWD"):
-        word = word.replace(f"${{{name}}}", ".")
-    return word
+            # A script may be only a part of a word, as in `--import=a.js` or after `sh -c`.
+            for part in dict.fromkeys([word, *_PART.findall(word)]):
+                if runs_as_program(place, part := VARIABLE.sub(expanded, part)):
+                    path = Path(os.path.normpath(start / part))
+                    if path.is_relative_to(folder) and os.path.isfile(path):
+                        yield path

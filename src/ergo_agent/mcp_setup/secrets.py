@@ -46,9 +46,11 @@ def _texts(entry: Entry) -> Iterator[tuple[str, str]]:
     keys: dict[str, Any] = {"its URL": entry.address}
     keys |= {key: entry.keys.get(key) for key in ("cwd", "bearerToken")}
     yield from ((key, value) for key, value in keys.items() if isinstance(value, str))
-    for part in ("env", "headers", "oauth"):
-        if isinstance(values := entry.keys.get(part), dict):
-            yield from ((key, value) for key, value in values.items() if isinstance(value, str))
+    for part in ("env", "headers", "oauth", "ergo"):
+        values = entry.keys.get(part)
+        for key, value in values.items() if isinstance(values, dict) else ():
+            texts = value if isinstance(value, list) else [value]
+            yield from ((key, text) for text in texts if isinstance(text, str))
     for key in ("bearerTokenEnv", "bearer_token_env_var"):
         if isinstance(name := entry.keys.get(key), str):
             yield key, f"${{{name}}}"

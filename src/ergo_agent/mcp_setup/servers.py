@@ -60,9 +60,8 @@ class McpSetup:
     def beside(self, given: Mapping[str, ServerConfig]) -> dict[str, ServerConfig]:
         """A caller's own servers outrank the files'."""
         taken = {name.lower() for name in given}
-        return {n: config for n, config in self.configs.items() if n.lower() not in taken} | {
-            **given
-        }
+        ours = {name: config for name, config in self.configs.items() if name.lower() not in taken}
+        return {**ours, **given}
 
     @property
     def of_project(self) -> str:
@@ -117,9 +116,8 @@ class McpSetup:
         first = self._taken.setdefault(entry.name.lower(), entry)
         if first is not entry:
             if first.path == entry.path:
-                return left_out(
-                    "invalid", f"differs from '{first.name}' only in case", "Rename it."
-                )
+                cause = f"differs from '{first.name}' only in case"
+                return left_out("invalid", cause, "Rename it.")
             return left_out("shadowed", f"gives way to the one in {first.path}", "Rename one.")
         if entry.disabled:
             return left_out("disabled", "is switched off", "Switch it on in the file.")

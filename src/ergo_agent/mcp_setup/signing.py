@@ -29,7 +29,7 @@ async def sign_out(setup: McpSetup, name: str) -> str:
     name, folder = server.entry.name, setup.token_folder(server.entry)
     revoked = None
     if folder.is_dir():
-        from ergo_agent.mcp_setup.oauth_login import revoke
+        from .oauth_login import revoke
 
         revoked = await revoke(name, server.config) if server.config else False
         shutil.rmtree(folder)  # with the tokens of any address that it had before

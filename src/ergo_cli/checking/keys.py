@@ -6,8 +6,8 @@ from difflib import SequenceMatcher
 from functools import lru_cache
 from itertools import zip_longest
 
-from ergo_agent.mcp_setup.files import granted_server
 from ergo_runtime.errors import did_you_mean
+from ergo_runtime.integrations.mcp.naming import mcp_parts
 from ergo_runtime.resources.aliases import ALIASES, OUR_NAMES, our_tools
 from ergo_runtime.resources.dialects import (
     ALLOW_KEYS,
@@ -93,9 +93,9 @@ def _unknown_tools(profile: Profile, supplied: Supplied) -> Iterator[Finding]:
 
 def _unknown_servers(profile: Profile, supplied: Supplied) -> Iterator[Finding]:
     """Users' own files may have it, so only a near miss is more than a note."""
-    names = {name: tool for tool in profile.all_tools if (name := granted_server(tool))}
+    names = {parts[0]: tool for tool in profile.all_tools if (parts := mcp_parts(tool))}
     for name, tool in names.items():
-        if name.lower() not in supplied.servers:
+        if name != "*" and name.lower() not in supplied.servers:
             hint = _slip(name, supplied.servers)
             message = f"The MCP server '{name}' is not the project's: each user must set it up."
             fix = hint.strip() or f"Add it with `ergo mcp add {name} --project`, if all need it."
@@ -122,12 +122,14 @@ def _line_of(profile: Profile, tool: str, *, exactly: bool) -> int:
     lines = profile.source.lines
     keys = (*ALLOW_KEYS, "optional-tools", *DENY_KEYS, *PERMISSION_KEYS)
     starts = [lines[key] for key in keys if key in lines] or [1]
-    text = (read_content(profile.path) or b"").splitlines() if exactly else []
-    word = re.compile(rb"(?<![\w-])%b(?![\w-])" % re.escape(tool.encode())) if text else None
-    for start in starts if word else ():
+    if not exactly:
+        return starts[0]
+    text = (read_content(profile.path) or b"").splitlines()
+    word = re.compile(rb"(?<![\w-])%b(?![\w-])" % re.escape(tool.encode()))
+    for start in starts:
         end = min((line for line in lines.values() if line > start), default=len(text) + 1)
         for number, line in enumerate(text[start - 1 : end - 1], start):
-            if word and word.search(line):
+            if word.search(line):
                 return number
     return starts[0]
 

@@ -7,10 +7,11 @@ Only what reads is allowed; the rest asks. In a pattern, `*` also crosses folder
 import re
 from fnmatch import fnmatchcase
 
+from ergo_runtime.integrations.mcp.naming import mcp_parts
 from ergo_runtime.resources.aliases import our_tools
 from ergo_runtime.resources.grants import WHOLE
 
-from .target import Draft, mcp_parts
+from .target import Draft
 from .text import Value, markdown
 
 _ALLOWED = {

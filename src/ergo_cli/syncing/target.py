@@ -6,6 +6,7 @@ from functools import cached_property
 
 from ergo_agent.abilities import READERS, WRITERS
 from ergo_agent.sync_record import Places
+from ergo_runtime.integrations.mcp.naming import mcp_parts
 from ergo_runtime.resources.grants import WHOLE, denies_part
 from ergo_runtime.resources.profile import Profile
 
@@ -74,14 +75,6 @@ class Draft:
                 found[tool] = name
         self.kept.update(found)
         return list(dict.fromkeys(found.values()))
-
-
-def mcp_parts(tool: str) -> tuple[str, str] | None:
-    """The server and the tool, either of which may be `*`."""
-    if tool.startswith("mcp:"):
-        return tool[4:], "*"
-    server, _, name = tool.removeprefix("mcp__").partition("__")
-    return (server, name) if tool.startswith("mcp__") and server and name else None
 
 
 @dataclass(frozen=True, kw_only=True)

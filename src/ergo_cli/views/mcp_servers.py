@@ -3,11 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ergo_agent.mcp_setup.files import Entry, granted_server
+from ergo_agent.mcp_setup.files import Entry
 from ergo_agent.mcp_setup.secrets import target_of, variables_of, written_secrets
 from ergo_agent.mcp_setup.servers import McpSetup, Server
 from ergo_agent.views.literal import literal
 from ergo_agent.views.wording import one_line
+from ergo_runtime.integrations.mcp.naming import mcp_parts
 from ergo_runtime.tools.listing import counted
 
 if TYPE_CHECKING:
@@ -37,10 +38,9 @@ def _row(server: Server, env: Mapping[str, str], status: "ServerStatus | None") 
         "state": status.state if status else server.state,
         "error": (status.error if status else fault and f"{fault.cause} {fault.fix}") or None,
     }
-    connected = status and status.state == "connected"
-    return row | (
-        {"tools": status.tools, "protocol": status.protocol} if status and connected else {}
-    )
+    if status and status.state == "connected":
+        row |= {"tools": status.tools, "protocol": status.protocol}
+    return row
 
 
 def server_lines(rows: Sequence[Row]) -> list[str]:
@@ -91,7 +91,7 @@ def grant_notes(setup: McpSetup, tools: Sequence[str]) -> dict[str, str]:
     for tool in tools:
         if tool == "mcp:*":
             notes[tool] = ", ".join(sorted(setup.configs)) or "no server is set up"
-        elif name := granted_server(tool):
-            server = setup.find(name)
+        elif parts := mcp_parts(tool):
+            server = setup.find(parts[0])
             notes[tool] = server.state if server else "not set up"
     return notes

@@ -20,11 +20,15 @@ class Names(NamedTuple):
 
 def parts_of(name: str) -> tuple[str, str]:
     """The server and the tool that a profile or a rule names, in lower case. `*` is every one."""
-    name = (server_tool(name) or name).lower()
+    return mcp_parts((server_tool(name) or name).lower()) or ("", "")
+
+
+def mcp_parts(name: str) -> tuple[str, str] | None:
+    """The same of a name in our own spelling, in its own case. None if it is no server's."""
     if name.startswith("mcp:"):
         return name[4:], "*"
-    server, _, tool = name[5:].partition("__")
-    return server, tool
+    server, _, tool = name.removeprefix("mcp__").partition("__")
+    return (server, tool) if name.startswith("mcp__") and server and tool else None
 
 
 def names_for(server: str, own_names: Sequence[str]) -> list[Names]:
