@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from ergo_agent.ending import Ending
 from ergo_agent.listening import Listener
-from ergo_service import sign_in, tokens
+from ergo_service import allocator, sign_in, tokens
 from ergo_service.config import Config
 from ergo_service.logs import start_logging
 from ergo_service.service import Service, open_service
@@ -30,6 +30,7 @@ def run_service(
     config: Config, host: str, port: int | None, *, serves: bool, opens: bool = False
 ) -> None:
     start_logging(config)
+    allocator.use_one_heap()
     _allow_many_files()
     listener = None if port is None else Listener(host, port)
     if listener:
@@ -46,6 +47,7 @@ async def _run(config: Config, listener: Listener | None, serves: bool, opens: b
     async with open_service(config, works=works, serves=serves) as service:
         os.chdir(service.hosting.host.project.folder)  # Python tools take relative paths from here
         _describe(service)
+        service.spawn(allocator.keep_trimmed())
         async with serving(service, listener, ending):
             if serves and listener:
                 await _let_in(service, listener, opens)
@@ -73,7 +75,7 @@ async def _let_in(service: Service, listener: Listener, opens: bool) -> None:
     if not service.config.token and (token := await tokens.first_token(service.database)):
         say(f"Token, shown only now (set ERGO_TOKEN to choose one): {token}")
     if opens:
-        link = f"{listener.local_url}/#sign-in={await sign_in.new_code(service)}"
+        link = f"{listener.local_url}/#sign-in={await sign_in.issue_code(service.database)}"
         say(f"The console, signed in (this link works once): {link}")
         open_browser(link, service.config.env)
 

@@ -3,7 +3,7 @@
 import secrets
 import time
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sqlalchemy import Connection, delete, insert, select
 
@@ -14,9 +14,6 @@ from .storage.database import Database
 from .storage.tables import tokens as table
 from .tokens import Kind, digest_of, live, mint
 
-if TYPE_CHECKING:
-    from .service import Service
-
 CODE_SECONDS = 15 * 60
 BROWSER_SECONDS = 7 * 86_400
 
@@ -26,12 +23,8 @@ class SignedIn(Shown):
     expires_at: datetime
 
 
-async def new_code(service: "Service") -> str:
-    """It signs one browser in as the operator."""
-    return await issue_code(service.database)
-
-
 async def issue_code(database: Database) -> str:
+    """It signs one browser in as the operator."""
     code, row = _mint("code", CODE_SECONDS)
     spent = table.c.kind.in_(["code", "browser"]), table.c.expires < time.time()
 

@@ -43,28 +43,30 @@ class Writer:
         self._engine, self._settled = engine, settled
         self.queue: SimpleQueue[Write | None] = SimpleQueue()
         self._connection: Connection | None = None
-        self._trouble = ""
+        self._trouble, self._closing = "", False
         self.thread = Thread(target=self._serve, name="ergo-writer", daemon=True)
         self.thread.start()
 
     def _serve(self) -> None:
         waiting: list[Write] = []
-        closing = False
-        while waiting or not closing:
-            with suppress(Empty):
-                while True:
-                    if write := self.queue.get(not (waiting or closing), IDLE_SECONDS - 1):
-                        waiting.append(write)
-                    else:
-                        closing = True
+        while waiting or not self._closing:
+            self._gather(waiting)
             if not waiting:
                 self._disconnect()  # before the server does
-            groups, waiting = _grouped(waiting), []
-            for group in groups:
-                waiting += self._settle(group)
+            # No name here outlives the round, or it would keep a large write in memory.
+            waiting = [write for group in _grouped(waiting) for write in self._settle(group)]
             if waiting:
                 time.sleep(0.1)
         self._disconnect()
+
+    def _gather(self, waiting: list[Write]) -> None:
+        """Adds all that is queued. With nothing to do, it waits a while."""
+        with suppress(Empty):
+            while True:
+                if write := self.queue.get(not (waiting or self._closing), IDLE_SECONDS - 1):
+                    waiting.append(write)
+                else:
+                    self._closing = True
 
     def _settle(self, group: list[Write], races: int = 0) -> list[Write]:
         """Gives those that are to be tried again."""
