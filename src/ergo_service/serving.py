@@ -4,28 +4,38 @@ import asyncio
 import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 
 from ergo_agent.ending import Ending
 from ergo_agent.listening import Listener, WebServer
 
 from .api.app import build_app
-from .api.connections import Connection
+from .api.connections import Connection, Newcomers
 from .api.metering import Metered
 from .service import Service
 
 _KEEP_ALIVE_SECONDS = 75
 """Longer than a load balancer's 60, or it would send requests on connections that are closing."""
 _LAST_REPLY_SECONDS = 3
+_BACKLOG = 2048
 
 
 class _Web(WebServer):
     def __init__(self, service: Service) -> None:
-        app = Metered(build_app(service))
-        super().__init__(app, http=Connection, timeout_keep_alive=_KEEP_ALIVE_SECONDS)
+        newcomers = Newcomers()
+        super().__init__(
+            Metered(build_app(service)),
+            http=partial(Connection, newcomers),
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            # asyncio accepts this many at a time. Each must be read before later ones push it out.
+            backlog=max(1, newcomers.room // 8),
+        )
         self.accepting: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
+        for listening in sockets or ():  # the system's own queue takes no descriptors
+            listening.listen(_BACKLOG)
         self.accepting.set_result(None)
 
 

@@ -1,6 +1,9 @@
-"""Limits on what comes before the guard. uvicorn has none for a request's head."""
+"""Limits on what comes before the guard: a request's head, and connections with no token."""
 
 import asyncio
+import resource
+from collections import OrderedDict
+from typing import Any
 
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
@@ -10,17 +13,48 @@ from ..errors import HeadTooLarge
 from .failures import failure
 
 _HEAD_BYTES = 64_000
+_MOST_NEWCOMERS = 4096
+
+
+class Newcomers:
+    """The connections that may not have shown a token. The oldest makes room for the newest."""
+
+    def __init__(self) -> None:
+        files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        self.room = _MOST_NEWCOMERS if files < 0 else min(_MOST_NEWCOMERS, files // 4)
+        self._open: OrderedDict[Connection, None] = OrderedDict()
+
+    def add(self, connection: "Connection") -> None:
+        self._open[connection] = None
+        if len(self._open) > self.room:
+            oldest, _ = self._open.popitem(last=False)
+            if not oldest.shows_token:
+                oldest.transport.abort()
+
+    def discard(self, connection: "Connection") -> None:
+        self._open.pop(connection, None)
 
 
 class Connection(HttpToolsProtocol):
     _unparsed = 0
     _giving_up: asyncio.TimerHandle | None = None
 
+    def __init__(self, newcomers: Newcomers, **settings: Any) -> None:
+        super().__init__(**settings)
+        self._newcomers = newcomers
+
+    @property
+    def shows_token(self) -> bool:
+        """In its latest request, as the guard has found."""
+        return bool(self.cycle and "caller" in self.cycle.scope)
+
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
+        self._newcomers.add(self)
         self._await_request()
 
     def connection_lost(self, exc: Exception | None) -> None:
+        self._newcomers.discard(self)
         self._stop_waiting()
         super().connection_lost(exc)
 
@@ -43,6 +77,11 @@ class Connection(HttpToolsProtocol):
     def on_body(self, body: bytes) -> None:
         self._unparsed = 0
         super().on_body(body)
+
+    def on_response_complete(self) -> None:
+        if self.shows_token:
+            self._newcomers.discard(self)
+        super().on_response_complete()
 
     def send_400_response(self, msg: str) -> None:
         self._refuse(InputError("This is not a valid HTTP request.", "Check its URL and headers."))
