@@ -100,5 +100,7 @@ def test_commands_are_the_roots_or_what_an_external_agent_reported(api):
 
     assert commands("lead").items() >= {"/greet": "Say hello.", "/skill:bake": "Bread."}.items()
     assert commands("peer") == {}
-    assert api.post("/v1/runs?wait=50", {"prompt": "Go.", "agent": "peer"})["text"] == "Done."
+    run = api.post("/v1/runs?wait=50", {"prompt": "Go.", "agent": "peer"})
+    assert run["text"] == "Done." and commands("peer") == {"/web": "Search"}
+    assert api.run("Mine.", agent="lead", sessionId=run["sessionId"])["text"] == "Mine."
     assert commands("peer") == {"/web": "Search"}

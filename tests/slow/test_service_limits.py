@@ -4,6 +4,7 @@ Rates and the queue are in `service/test_guard.py`, and quotas in `service/test_
 """
 
 import json
+import platform
 import re
 import resource
 import socket
@@ -36,16 +37,17 @@ def server(tmp_path_factory):
         yield running
 
 
+def mib_of(server, key):
+    status = Path(f"/proc/{server.process.pid}/status").read_text()
+    return int(re.search(rf"{key}:\s*(\d+)", status)[1]) >> 10
+
+
 @contextmanager
 def growing_at_most(server, mib):
-    def status(key):
-        return int(re.search(rf"{key}:\s*(\d+)", (process / "status").read_text())[1]) >> 10
-
-    process = Path(f"/proc/{server.process.pid}")
-    (process / "clear_refs").write_text("5")  # the peak starts afresh
-    before = status("VmRSS")
+    Path(f"/proc/{server.process.pid}/clear_refs").write_text("5")  # the peak starts afresh
+    before = mib_of(server, "VmRSS")
     yield
-    assert status("VmHWM") - before < mib
+    assert mib_of(server, "VmHWM") - before < mib
 
 
 def connect(server, text=""):
@@ -219,9 +221,43 @@ def test_a_long_transcript_is_not_built_in_memory(ergo):
                 events = server.api.get(f"/v1/sessions/{session}/transcript")["events"]
             assert sum(event["type"] == "result" for event in events) == 16
             assert len(json.dumps(events)) > 48_000_000
+            with growing_at_most(server, 25):
+                log = server.api.request("GET", f"/v1/sessions/{session}/export?format=jsonl").raw
+            numbers = [json.loads(line)["seq"] for line in log.splitlines()[1:]]
+            assert numbers == list(range(1, events[-1]["seq"] + 1))
             with growing_at_most(server, 260):
                 export = server.api.request("GET", f"/v1/sessions/{session}/export")
             assert len(export.raw) > 32_000_000
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="Ergo trims only its heap.")
+def test_the_memory_of_large_requests_is_given_back(ergo):
+    said = [{"role": role, "content": "word " * 6000} for role in ("assistant", "user")]
+    with Puppet() as model, Server(ergo, *prepare(ergo, model)) as server:
+        server.api.run("Done.")
+        before = mib_of(server, "VmRSS")
+        server.api.post(CHAT, {"model": "lead", "messages": said * 500})
+        server.api.post(UPLOADS, b"x" * 24_000_000)
+        until(lambda: mib_of(server, "VmRSS") < before + 20, lambda: mib_of(server, "VmRSS"))
+
+
+def test_connections_without_a_token_cannot_use_up_the_descriptors(ergo):
+    ergo.argv = ["sh", "-c", 'ulimit -n 256 && exec "$@"', "sh", *ergo.argv]
+    with Puppet() as model, Server(ergo, *prepare(ergo, model)) as server, ExitStack() as held:
+        session = server.api.run("Done.")["sessionId"]
+        events = held.enter_context(server.api.events(f"/v1/sessions/{session}/events"))
+        idle = held.enter_context(connect(server, head("GET /v1/me")))
+        assert answer(idle)[0] == 200
+        starts = "", "GET / HT", "GET /healthz HTTP/1.1\r\n\r\n", head("GET /v1/me", token="wrong")
+        strangers = [held.enter_context(connect(server, start)) for start in starts * 150]
+
+        assert server.api.run("Still here.", sessionId=session)["text"] == "Still here."
+        assert any(event.get("text") == "Still here." for event in events)
+        idle.sendall(head("GET /v1/me").encode())
+        assert answer(idle)[0] == 200
+        assert strangers[0].recv(1) == b""
+        strangers[-4].sendall(head("GET /v1/me").encode())
+        assert answer(strangers[-4])[0] == 200
 
 
 def test_an_unfinished_request_is_given_up_and_not_early(stalled):

@@ -11,12 +11,15 @@ from ergo_runtime.concurrency import in_thread
 from ergo_runtime.events import Commands
 from ergo_runtime.permissions.policy import Mode, Policy
 from ergo_runtime.sessions import entries
+from ergo_runtime.sessions.jsonl import parse_entry
 
 from ..powers import Power, Reach, Teammate, starts_external
 from ..records import Shown
 from ..roster import AgentInfo, AgentKind, Offer, Roster, order_of, roster_of
 from ..storage import logs
-from ..storage.tables import runs
+from ..storage.database import Database
+from ..storage.tables import runs, sessions
+from ..streams.polling import Span
 from .context import Call, Reading
 from .replies import Json, Page, returns
 
@@ -133,9 +136,7 @@ async def list_commands(call: Reading, name: AgentName, kind: AgentKind | None =
     """Templates, skills and extensions' commands; or what an external agent last reported."""
     runtime, (roster, (info, *_)) = call.service.hosting.runtime, await _find(call, name, kind)
     if info.kind == "external":
-        found = await call.service.database.read(
-            lambda db: _reported(db, call.caller.name, info.name)
-        )
+        found = await _reported(call.service.database, call.caller.name, info.name)
     else:
         found = await in_thread(lambda: prompts_in(roster.roots, runtime))
     return Json(Page([CommandInfo(*command) for command in sorted(found.items())], None))
@@ -154,19 +155,31 @@ def _drawing(offer: Offer) -> tuple[list[GraphNode], list[GraphEdge]]:
     return [GraphNode(step.name, step.agent, step.max_visits) for step in plan.steps], edges
 
 
-def _reported(db: Connection, owner: str, agent: str) -> dict[str, str]:
-    recent = select(*runs.c["session_id", "agent"]).filter_by(owner=owner)
-    rows = db.execute(recent.order_by(runs.c.number.desc()).limit(_RECENT_RUNS))
-    for key in list(dict.fromkeys(row.session_id for row in rows if row.agent == agent))[
-        :_LOGS_READ
-    ]:
-        speaker, found = "", None
-        for entry in logs.tail(db, key, 0):
-            match entry:
-                case entries.RunStarted(spec=entries.RunSpec() as spec):
-                    speaker = spec.agent
-                case entries.Reported(thread=0, report=Commands() as report) if speaker == agent:
-                    found = report.commands
+async def _reported(database: Database, owner: str, agent: str) -> dict[str, str]:
+    """The latest runs first, of which one is usually enough."""
+    for session_id, after, until in await database.read(lambda db: _spans(db, owner, agent)):
+        found = None
+        async for page in logs.pages(database, session_id, after, until):
+            for body in page:
+                match b'"commands"' in body and parse_entry(body):
+                    case entries.Reported(thread=0, report=Commands() as report):
+                        found = report.commands
         if found is not None:
             return {f"/{name}": text for name, text in found.items()}
     return {}
+
+
+def _spans(db: Connection, owner: str, agent: str) -> list[Span]:
+    """The entries of each run of the agent, in its latest few sessions."""
+    recent = (
+        select(*runs.c["session_id", "agent", "first_seq"], sessions.c.seq)
+        .join(sessions, sessions.c.id == runs.c.session_id)
+        .where(runs.c.owner == owner, runs.c.first_seq > 0)
+    )
+    spans, ends = list[Span](), dict[str, int]()
+    for run in db.execute(recent.order_by(runs.c.number.desc()).limit(_RECENT_RUNS)):
+        if run.agent == agent:
+            spans.append((run.session_id, run.first_seq, ends.get(run.session_id, run.seq)))
+        ends[run.session_id] = run.first_seq
+    latest = list(dict.fromkeys(session_id for session_id, *_ in spans))[:_LOGS_READ]
+    return [span for span in spans if span[0] in latest]

@@ -7,12 +7,14 @@ from fastapi import Response
 
 
 def download(data: bytes, name: str, media_type: str) -> Response:
-    headers = {
+    return Response(data, 200, download_headers(name), media_type)
+
+
+def download_headers(name: str) -> dict[str, str]:
+    return {
         "Content-Disposition": f"attachment; filename*=UTF-8''{quote(name, safe='')}",
         "Content-Security-Policy": "default-src 'none'; sandbox",
-        "X-Content-Type-Options": "nosniff",
     }
-    return Response(data, 200, headers, media_type)
 
 
 def binary(*media_types: str) -> dict[str, Any]:

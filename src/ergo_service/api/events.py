@@ -1,7 +1,6 @@
 """What has happened in a session or a run: as a stream, or in one piece."""
 
 from typing import Annotated, Any
-from urllib.parse import quote
 
 from fastapi import APIRouter, Header, Path, Query, Response
 from sqlalchemy import Connection
@@ -16,6 +15,7 @@ from ..streams.frames import UNLOGGED, PromptPart
 from ..streams.prompts import content_of, files_of
 from ..streams.transcript import Transcript, contents
 from .context import PathId, Reading
+from .downloads import binary, download
 from .replies import Json, returns
 from .streaming import ANY_EVENT, DURABLE_EVENT, MEDIA_TYPE, event_stream, in_pieces
 
@@ -30,7 +30,6 @@ LastEventId = Annotated[
 _PASSIVE = {"text/plain", "application/pdf"}
 _PASSIVE |= {f"image/{kind}" for kind in ("png", "jpeg", "gif", "webp")}
 _PASSIVE |= {f"audio/{kind}" for kind in ("wav", "mpeg", "flac", "ogg", "mp4")}
-_BINARY: dict[str, Any] = {"*/*": {"schema": {"type": "string", "format": "binary"}}}
 
 
 def _stream(*others: tuple[int, str]) -> dict[str, Any]:
@@ -75,7 +74,7 @@ async def get_transcript(
 @router.get(
     "/sessions/{session_id}/entries/{seq}/parts/{index}",
     response_class=Response,
-    responses={200: {"content": _BINARY}},
+    responses={200: binary("*/*")},
 )
 async def get_part(
     call: Reading,
@@ -98,14 +97,9 @@ async def get_part(
         raise NotFound("attachment", f"{seq}/{index}")
 
     file, content = await call.service.database.read(read)
-    headers = {
-        "Content-Disposition": f"attachment; filename*=UTF-8''{quote(file.name or 'image', '')}",
-        "Content-Security-Policy": "sandbox; default-src 'none'",
-        "X-Content-Type-Options": "nosniff",
-    }
     # An imported log can claim any type.
     kind = file.mime_type if file.mime_type in _PASSIVE else "application/octet-stream"
-    return Response(content, headers=headers, media_type=kind)
+    return download(content, file.name or "image", kind)
 
 
 def _place(last_event_id: str, after: int) -> int:

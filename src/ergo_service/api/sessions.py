@@ -8,7 +8,6 @@ from pydantic import Field
 from sqlalchemy import Connection, select
 
 from ergo_runtime.checkpoints import Checkpoints
-from ergo_runtime.concurrency import in_thread
 from ergo_runtime.sessions import manage
 
 from .. import deleting, exports
@@ -20,8 +19,9 @@ from ..storage.paging import Place, page
 from ..storage.tables import sessions as table
 from .bodies import Body, WorkspaceName
 from .context import Call, Everyone, PageSize, PathId, PlaceCursor, Reading, Running
-from .downloads import binary, download
+from .downloads import binary, download_headers
 from .replies import Json, Page, returns
+from .streaming import in_pieces
 
 router = APIRouter(prefix="/v1/sessions", tags=["sessions"])
 
@@ -180,9 +180,9 @@ async def export_session(
     form: Annotated[exports.Format, Query(alias="format")] = "markdown",
 ) -> Response:
     """A download. `jsonl` has every branch, and `ergo sessions import` takes it."""
-    name, whole = (await session_of(call, session_id)).name, call.caller.is_admin
-    header, bodies = await call.service.database.read(lambda db: logs.stored(db, session_id))
-    data = await in_thread(lambda: exports.render(header, bodies, name, form, whole=whole))
-    return download(
-        data, f"session-{session_id}.{exports.ENDINGS[form]}", exports.MEDIA_TYPES[form]
-    )
+    database, session = call.service.database, await session_of(call, session_id)
+    header = await database.read(lambda db: logs.header_of(db, session_id))
+    pages = logs.pages(database, session_id, 0, session.seq)
+    pieces = exports.render(header, pages, session.name, form, whole=call.caller.is_admin)
+    headers = download_headers(f"session-{session_id}.{exports.ENDINGS[form]}")
+    return await in_pieces(pieces, exports.MEDIA_TYPES[form], headers)

@@ -31,7 +31,9 @@ async def event_stream(bursts: Bursts) -> Response:
     return _EventStream(first, bursts) if first else Response(status_code=204)
 
 
-async def in_pieces(pieces: AsyncIterator[bytes], media_type: str) -> Response:
+async def in_pieces(
+    pieces: AsyncIterator[bytes], media_type: str, headers: dict[str, str] | None = None
+) -> Response:
     """A failure before the first piece is still answered with its error."""
     first = await anext(pieces)
 
@@ -40,7 +42,7 @@ async def in_pieces(pieces: AsyncIterator[bytes], media_type: str) -> Response:
         async for piece in pieces:
             yield piece
 
-    return StreamingResponse(whole(), media_type=media_type)
+    return StreamingResponse(whole(), 200, headers, media_type)
 
 
 class _EventStream(Response):

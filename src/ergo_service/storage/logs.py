@@ -1,7 +1,8 @@
 """The rows that make up a session's log and inbox."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from functools import partial
 from math import inf
 from typing import Any, NamedTuple
 
@@ -15,11 +16,12 @@ from ergo_runtime.sessions.manage import name_of
 from ergo_runtime.sessions.store import Lease, Log, Posted, busy, fenced_off, unknown_session
 
 from . import attachments, leases, outbox, searching
-from .database import touch
+from .database import Database, touch
 from .tables import approvals, entries, inbox, proposals, runs, sayings, sessions
 
 Effect = Callable[[Connection], None]
 
+_PAGE_ENTRIES, _PAGE_BYTES = 500, 2**20
 _ADD_ENTRY = insert(entries)
 _ENTRIES = (
     select(entries.c.body)
@@ -115,13 +117,38 @@ def read(db: Connection, session_id: str) -> Log:
     return Log(header_of(db, session_id), tail(db, session_id, 0))
 
 
-def stored(db: Connection, session_id: str) -> tuple[Header, list[bytes]]:
-    """With each entry as it was written."""
-    return header_of(db, session_id), list(bodies(db, session_id))
-
-
 def bodies(db: Connection, session_id: str) -> Iterable[bytes]:
     return db.scalars(_ENTRIES, {"key": session_id, "after": 0})
+
+
+async def pages(
+    database: Database, session_id: str, after: int, until: int
+) -> AsyncIterator[list[bytes]]:
+    """Entries as they were written, about a megabyte at a time."""
+    count = _PAGE_ENTRIES // 10
+    while after < until:
+        read = partial(_page, session_id=session_id, after=after, count=min(count, until - after))
+        yield (page := await database.read(read))
+        after, count = after + len(page), min(_PAGE_ENTRIES, 2 * len(page))
+
+
+def _page(db: Connection, session_id: str, after: int, count: int) -> list[bytes]:
+    page, size = [], 0
+    with db.scalars(_ENTRIES.limit(count), {"key": session_id, "after": after}) as rows:
+        for body in rows:
+            page.append(body)
+            if (size := size + len(body)) > _PAGE_BYTES:
+                break
+    if not page:
+        raise ended_early(db, session_id, after)
+    return page
+
+
+def ended_early(db: Connection, session_id: str, last: int) -> StoreError:
+    """Unless it has been deleted, which this raises."""
+    header_of(db, session_id)
+    cause = f"The log of session {session_id} ends at entry {last}, too early."
+    return StoreError(cause, "Restore the database, or start a new session.")
 
 
 def tail(

@@ -2,7 +2,6 @@
 
 from sqlalchemy import Connection
 
-from ergo_runtime.errors import StoreError
 from ergo_runtime.sessions.entries import EntryBase, Header
 
 from ..storage import logs
@@ -38,7 +37,5 @@ class Replay:
 
     def _entries(self, db: Connection, after: int, count: int) -> list[EntryBase]:
         if not (found := logs.tail(db, self._session_id, after, count, PAGE_BYTES)):
-            logs.header_of(db, self._session_id)
-            cause = f"The log of session {self._session_id} ends at entry {after}, too early."
-            raise StoreError(cause, "Restore the database, or start a new session.")
+            raise logs.ended_early(db, self._session_id, after)
         return found
