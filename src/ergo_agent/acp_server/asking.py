@@ -1,15 +1,17 @@
 """Putting a request to the user: as a permission request, a form, or plain words."""
 
+import os
+from contextlib import suppress
 from typing import Any
 
 from msgspec.structs import replace
 
 from ergo_runtime.errors import InputError
-from ergo_runtime.events import Approval, Decision, Question
-from ergo_runtime.schema_check import misfit
+from ergo_runtime.events import Approval, Decision
 
 from ..views import wording
-from ..views.forms import Field, fields_of
+from ..views.elicitation import answer_from_form, form_schema
+from ..views.forms import Field, answer_from_values, fields_of
 from ..views.literal import Row, literal
 from ..views.requests import (
     chain,
@@ -28,14 +30,13 @@ from .transcript import rows_block
 from .wire import Json
 
 _FORM_TRIES = 3
-_TYPED = ("boolean", "integer", "number")
 
 
 class Withdrawn(Exception):
     """The client has cancelled the turn that the request belongs to."""
 
 
-async def choose(editor: Editor, card: Json, names: dict[str, str]) -> str | None:
+async def _choose(editor: Editor, card: Json, names: dict[str, str]) -> str | None:
     """`names` has the label for each kind of option. None for an answer that wasn't offered."""
     options = [{"optionId": kind, "kind": kind, "name": name} for kind, name in names.items()]
     answer = await editor.request("session/request_permission", toolCall=card, options=options)
@@ -60,19 +61,27 @@ async def ask_permission(editor: Editor, calls: Calls, approval: Approval) -> De
     yes, no = ("Accept the plan", "Keep planning") if is_plan(approval) else ("Allow", "Reject")
     rules = literal(", ".join(approval.rules))
     always = {"allow_always": f"Allow {rules} for this session"} if rules else {}
-    kind = await choose(editor, card, {"allow_once": yes, **always, "reject_once": no})
+    kind = await _choose(editor, card, {"allow_once": yes, **always, "reject_once": no})
     return None if kind is None else Decision(kind != "reject_once", always=kind == "allow_always")
+
+
+async def ask_to_go_on(editor: Editor) -> bool:
+    card = {"toolCallId": f"resume_{os.urandom(8).hex()}", "title": "The last run did not end"}
+    names, wanted = {"allow_once": "Go on with it", "reject_once": "Leave it"}, False
+    editor.update("tool_call", **card, status="pending")
+    try:
+        with suppress(Withdrawn):
+            wanted = await _choose(editor, card, names) == "allow_once"
+    finally:
+        status = "completed" if wanted else "failed"
+        editor.update("tool_call_update", toolCallId=card["toolCallId"], status=status)
+    return wanted
 
 
 async def ask_by_form(editor: Editor, calls: Calls, approval: Approval) -> Decision | None:
     question = approval.question
     assert question
-    fields = {field.name or "answer": field for field in fields_of(question)}
-    schema = {
-        "type": "object",
-        "properties": {name: _property(field) for name, field in fields.items()},
-        "required": [name for name, field in fields.items() if field.required],
-    }
+    schema = form_schema(question, _choices)
     for _ in range(_FORM_TRIES):
         answer = await editor.request(
             "elicitation/create",
@@ -83,40 +92,19 @@ async def ask_by_form(editor: Editor, calls: Calls, approval: Approval) -> Decis
         )
         if answer.get("action") in ("decline", "cancel"):
             return Decision(False)
-        if answer.get("action") != "accept" or not isinstance(answer.get("content") or {}, dict):
+        content = answer.get("content") or {}
+        if answer.get("action") != "accept" or not isinstance(content, dict):
             return None
+        filled = {key: value for key, value in content.items() if value != ""}
         try:
-            values = {
-                fields[name].name: fields[name].value_of(value) if isinstance(value, str) else value
-                for name, value in (answer.get("content") or {}).items()
-                if name in fields and value not in ("", None)
-            }
-            return _answer(question, values)
+            return Decision(True, answer=answer_from_form(question, filled))
         except InputError as error:
             question = replace(question, problem=str(error))
     return None
 
 
-def _property(field: Field) -> Json:
-    """A form is flat, so what it has no type for is typed in as words."""
-    kinds, title = field.kinds - {"null"}, {"title": field.prompt or "Answer"}
-    if field.choices and not kinds:
-        choices = [
-            {"const": str(value), "title": choice_text(value, name)}
-            for value, name in field.choices
-        ]
-        return {"type": "string", "oneOf": choices, **title}
-    if not field.choices and len(kinds) == 1 and min(kinds) in _TYPED:
-        return {"type": min(kinds), **title}
-    ways = [*(choice_text(*choice) for choice in field.choices), free_answer(field)]
-    return {"type": "string", "description": f"Type {', or '.join(ways)}.", **title}
-
-
-def _answer(question: Question, values: dict[str, Any]) -> Decision:
-    answer = values.get("", values)
-    if fault := misfit(answer, question.schema):
-        raise InputError(f"That doesn't fit: {fault}")
-    return Decision(True, answer=answer)
+def _choices(field: Field) -> Json:
+    return {"oneOf": [{"const": str(c[0]), "title": choice_text(*c)} for c in field.choices]}
 
 
 class Interview:
@@ -153,7 +141,7 @@ class Interview:
             self._at = (self._at + 1) % len(self._fields)
             if not self._at:
                 values, self._values = self._values, {}
-                return _answer(self._question, values)
+                return Decision(True, answer=answer_from_values(self._question, values))
         except InputError as error:
             self._question = replace(self._question, problem=str(error))
         return None

@@ -63,12 +63,12 @@ class EditorConversation(Conversation):
                 raise InputError(cause, "Start another `ergo acp` for this project.", path=folder)
 
     def _configs(self) -> dict[str, "ServerConfig"]:
-        from ergo_runtime.integrations.mcp.config import MAX_NAME, ServerConfig
+        from ergo_runtime.integrations.mcp.config import MAX_NAME, NAME, ServerConfig
 
         configs: dict[str, ServerConfig] = {}
         for server in self._servers:
             label = getattr(server, "name", "")
-            stem = "-".join(re.findall("[A-Za-z0-9-]+(?:_[A-Za-z0-9-]+)*", label))
+            stem = "-".join(NAME.findall(label))
             stem = stem[: MAX_NAME - 4].rstrip("_") or "editor"
             names = (f"{stem}-{n}" if n > 1 else stem for n in count(1))
             name = next(name for name in names if name.lower() not in map(str.lower, configs))

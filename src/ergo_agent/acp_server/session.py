@@ -1,10 +1,7 @@
 """One session: its turns, one at a time, and how each ends."""
 
 import asyncio
-import os
-import re
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -18,10 +15,10 @@ from ergo_runtime.run import Run
 from ergo_runtime.sessions.entries import FORMAT_VERSION, Header
 from ergo_runtime.sessions.session import UNDER_WAY, Session
 
-from ..conversation import MODES, own_prompts
+from ..conversation import MODES
 from ..mcp_setup.prompts import expand_prompt, is_prompt_command
-from ..views.literal import fenced
-from .asking import Interview, Withdrawn, ask_by_form, ask_permission, choose
+from .asking import Interview, Withdrawn, ask_by_form, ask_permission, ask_to_go_on
+from .commands import available_commands, carry_out, command_in
 from .editor import Editor
 from .launching import EditorConversation
 from .prompts import Prompt
@@ -29,13 +26,6 @@ from .transcript import Transcript
 from .turns import END_TURN, Turn, response_to
 from .wire import Json
 
-_COMMANDS = {
-    "plan": ("Change nothing until you accept a plan; alone, on or off", "task"),
-    "compact": ("Replace the older messages with a summary", "what to keep"),
-    "undo": ("Put back the files that the last run changed", "turn, for the last turn only"),
-    "resume": ("Go on with a run that paused, stopped or crashed", ""),
-}
-_COMMAND = re.compile(r"\s*/(template:)?(\w+)(?:\s+(.*))?", re.DOTALL)
 _OFFERED_MODES = ("plan", "default", "acceptEdits")
 _PAUSE_SECONDS = 1
 
@@ -57,9 +47,8 @@ class EditorSession:
     async def set_mode(self, wanted: str) -> None:
         mode: Any = wanted
         if mode not in self._modes:
-            fix = (
-                f"Choose {', '.join(self._modes)}. Any other needs --permission-mode at the start."
-            )
+            offered = ", ".join(self._modes)
+            fix = f"Choose {offered}. Any other needs --permission-mode at the start."
             raise InputError(f"The mode '{mode}' is not offered.", fix)
         self._editor.update("current_mode_update", currentModeId=mode)
         try:
@@ -71,15 +60,7 @@ class EditorSession:
 
     def introduce(self) -> None:
         """Once the client knows the session."""
-        listed = dict(_COMMANDS)
-        with suppress(ErgoError, OSError):  # using the command will say what is wrong
-            for name, text in own_prompts(self.talk).items():
-                prefix = "template:" if name[1:].lower() in _COMMANDS else ""
-                listed[prefix + name[1:]] = (text, "arguments")
-        commands = [
-            {"name": name, "description": text, "input": {"hint": hint} if hint else None}
-            for name, (text, hint) in listed.items()
-        ]
+        commands = available_commands(self.talk)
         self._editor.update("available_commands_update", availableCommands=commands)
         if self.talk.session:
             self._report_usage()
@@ -92,7 +73,7 @@ class EditorSession:
         for turn in self.turns:
             if not turn.run:  # an offer to take a run up, which the client may never have shown
                 turn.cancel()
-        self._prompted = self._begin(lambda turn: self._carry_out(prompt, turn))
+        self._prompted = self._begin(lambda turn: self._answer(prompt, turn))
         return await self._prompted.response()
 
     def cancel(self) -> None:
@@ -118,18 +99,21 @@ class EditorSession:
         turn.task.add_done_callback(lambda _: self.turns.discard(turn))
         return turn
 
-    async def _carry_out(self, prompt: Prompt, turn: Turn) -> Json:
-        talk, text = self.talk, prompt.text
+    async def _answer(self, prompt: Prompt, turn: Turn) -> Json:
+        talk = self.talk
         while talk.warnings:
             self.transcript.warn(talk.warnings.pop(0))
-        if (found := _COMMAND.fullmatch(text)) and (name := found[2].lower()) in _COMMANDS:
-            argument = (found[3] or "").strip()
-            if found[1]:
-                text = f"/{name} {argument}"
-            elif name == "plan" and argument:
-                talk.planning, text = True, argument
-            else:
-                return await self._command(name, argument, turn)
+        command, text = command_in(prompt.text)
+        if command == "resume":
+            talk.begun()
+            return self._conclude(await self._resume(turn))
+        plans = command == "plan" and bool(text)
+        if command and not plans:
+            self.transcript.say(await carry_out(talk, command, text))
+            if command == "compact":
+                self._report_usage()
+            return END_TURN
+        talk.planning |= plans
         if waiting := await self._waiting():
             if self._interview and self._interview.approval in waiting:
                 if not (decision := self._interview.take(text)):
@@ -137,29 +121,11 @@ class EditorSession:
                     return END_TURN
                 decisions = {self._interview.approval.id: decision}
                 return self._conclude(await self._resume(turn, decisions))
-            planning = talk.planning and text != prompt.text  # accepting an older plan clears it
             if (result := await self._resume(turn)).status != "completed" or turn.cancelled:
                 self.transcript.warn("Your message was not sent: the run before it did not end.")
                 return self._conclude(result)
-            talk.planning |= planning
+            talk.planning |= plans  # accepting an older plan has cleared it
         return self._conclude(await self._follow(await self._start(text, prompt, turn), turn))
-
-    async def _command(self, name: str, argument: str, turn: Turn) -> Json:
-        talk = self.talk
-        if name == "resume":
-            talk.begun()
-            return self._conclude(await self._resume(turn))
-        if name == "plan":
-            talk.planning = not talk.planning
-            self.transcript.say(
-                "The agent will plan first." if talk.planning else "Planning is off."
-            )
-        elif name == "undo":
-            self.transcript.say(fenced(await talk.undo(argument)))
-        else:
-            self.transcript.say(await talk.compact(argument))
-            self._report_usage()
-        return END_TURN
 
     async def _start(self, text: str, prompt: Prompt, turn: Turn) -> Run:
         """The log is made only now, or `--continue` would find sessions that were merely opened."""
@@ -243,7 +209,7 @@ class EditorSession:
         try:
             await store.release(await store.acquire(self.id))
             if not (waiting := await self._waiting()):
-                if not await self._wants_to_go_on():
+                if not await ask_to_go_on(self._editor):
                     return END_TURN
             elif decision := await self._approve(waiting[0], turn):
                 decisions = {waiting[0].id: decision}
@@ -256,19 +222,6 @@ class EditorSession:
         except (ErgoError, RequestError) as error:
             self.transcript.warn(str(error))
         return END_TURN
-
-    async def _wants_to_go_on(self) -> bool:
-        card = {"toolCallId": f"resume_{os.urandom(8).hex()}", "title": "The last run did not end"}
-        self._editor.update("tool_call", **card, status="pending")
-        kind = None
-        try:
-            with suppress(Withdrawn):
-                names = {"allow_once": "Go on with it", "reject_once": "Leave it"}
-                kind = await choose(self._editor, card, names)
-        finally:
-            status = "completed" if kind == "allow_once" else "failed"
-            self.transcript.calls.change(card["toolCallId"], status=status)
-        return kind == "allow_once"
 
     def _report_usage(self) -> None:
         talk = self.talk

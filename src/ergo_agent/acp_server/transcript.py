@@ -12,7 +12,7 @@ from ergo_runtime.sessions.session import Session
 from ergo_runtime.sessions.store import Log
 
 from ..views import wording
-from ..views.literal import Row, fenced
+from ..views.literal import Row, fenced, joined
 from ..views.requests import proposal_rows
 from ..views.steps import Steps
 from .calls import Calls, image_block
@@ -213,7 +213,7 @@ class Transcript:
 
 
 def rows_block(rows: list[Row]) -> str:
-    return fenced("\n".join(row.margin + row.text for row in rows))
+    return fenced(joined(rows))
 
 
 def _step_of(todo: dict[str, Any]) -> events.PlanStep:

@@ -5,14 +5,13 @@ from typing import Any
 import mcp_types as types
 from msgspec.structs import replace
 
-from ergo_runtime.errors import InputError
 from ergo_runtime.events import Approval, Decision
-from ergo_runtime.schema_check import misfit
 
-from ..views.forms import Field, fields_of
-from ..views.requests import choice_text, free_answer, request_rows
+from ..views.elicitation import answer_from_form, form_schema
+from ..views.forms import Field
+from ..views.literal import joined
+from ..views.requests import request_rows
 
-_ONLY_FIELD = "answer"
 _FIRST_WITH_TITLES = "2025-11-25"
 # Accepting is not enough: some clients accept, unasked, a form that needs no input.
 _APPROVAL = {
@@ -23,33 +22,17 @@ _APPROVAL = {
     },
     "required": ["approve"],
 }
-# A form is flat, and has these types and keywords. Anything else is typed as text.
-_KEYWORDS = {
-    "string": ("minLength", "maxLength"),
-    "integer": ("minimum", "maximum"),
-    "number": ("minimum", "maximum"),
-    "boolean": (),
-}
 
 
 def request_text(approval: Approval) -> str:
     """Without the rules for "always", by which a client would widen the policy."""
-    return "\n".join(row.margin + row.text for row in request_rows(replace(approval, rules=())))
+    return joined(request_rows(replace(approval, rules=())))
 
 
 def form_for(approval: Approval, protocol: str, problem: str) -> types.ElicitRequest:
     schema: dict[str, Any] = _APPROVAL
-    if question := approval.question:
-        fields = fields_of(question)
-        parts = question.schema.get("properties") or {"": question.schema}
-        schema = {
-            "type": "object",
-            "properties": {
-                field.name or _ONLY_FIELD: _property(field, parts.get(field.name), protocol)
-                for field in fields
-            },
-            "required": [field.name or _ONLY_FIELD for field in fields if field.required],
-        }
+    if approval.question:
+        schema = form_schema(approval.question, lambda field: _choices(field, protocol))
     lead = f"That answer was not taken: {problem}\n\n" if problem else ""
     message = f"{lead}{request_text(approval)}\n\nRequest {approval.id}"
     params = types.ElicitRequestFormParams(message=message, requested_schema=schema)
@@ -66,31 +49,7 @@ def decision_from(response: types.ElicitResult, approval: Approval) -> Decision 
         if not isinstance(approved, bool):
             return None
         return Decision(approved, "" if approved else str(reason or ""))
-    values = {}
-    for field in fields_of(approval.question):
-        value = content.get(field.name or _ONLY_FIELD)
-        if value is not None and (value != "" or field.required):
-            values[field.name] = field.value_of(value) if isinstance(value, str) else value
-    answer = values if approval.question.schema.get("properties") else values.get("", values)
-    if fault := misfit(answer, approval.question.schema):
-        raise InputError(fault)
-    return Decision(True, answer=answer)
-
-
-def _property(field: Field, schema: object, protocol: str) -> dict[str, Any]:
-    given = schema if isinstance(schema, dict) else {}
-    kinds, default = field.kinds - {"null"}, given.get("default")
-    shown: dict[str, Any] = {"type": "string", "title": field.prompt or "Answer"}
-    if len(kinds) == 1 and not field.choices and (kind := min(kinds)) in _KEYWORDS:
-        shown |= {"type": kind} | {key: given[key] for key in _KEYWORDS[kind] if key in given}
-    else:
-        choices = ", ".join(choice_text(*choice) for choice in field.choices)
-        shown["description"] = ", or ".join(filter(None, (choices, free_answer(field))))
-        if field.choices and not kinds:
-            shown |= _choices(field, protocol)
-    if default is not None and not misfit(default, shown):
-        shown["default"] = default
-    return shown
+    return Decision(True, answer=answer_from_form(approval.question, content))
 
 
 def _choices(field: Field, protocol: str) -> dict[str, Any]:

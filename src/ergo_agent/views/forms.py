@@ -21,6 +21,7 @@ class Field:
     kinds: frozenset[str]
     """The JSON types that it takes beyond its choices."""
     required: bool
+    schema: dict[str, Any]
 
     def value_of(self, words: str) -> Any:
         """A choice by its value or label, in any letter case; else text, or JSON."""
@@ -53,6 +54,16 @@ def fields_of(question: Question) -> list[Field]:
         _field(name, part, question.schema, required=name in required)
         for name, part in properties.items()
     ]
+
+
+def answer_from_values(question: Question, values: dict[str, Any]) -> Any:
+    """From the value of each field, by its name. Raises if the whole doesn't fit."""
+    from ergo_runtime.schema_check import misfit
+
+    answer = values if question.schema.get("properties") else values.get("", values)
+    if fault := misfit(answer, question.schema):
+        raise InputError(f"That doesn't fit: {fault}")
+    return answer
 
 
 def answer_from_words(question: Question, words: Sequence[str]) -> Any:
@@ -101,4 +112,4 @@ def _field(name: str, schema: Any, whole: dict[str, Any], *, required: bool) -> 
             kind = way.get("type", "string")
             kinds.update([kind] if isinstance(kind, str) else kind)
     prompt = part.get("description") or (part.get("title") if name else "") or name
-    return Field(name, str(prompt), choices, frozenset(kinds), required)
+    return Field(name, str(prompt), choices, frozenset(kinds), required, part)

@@ -84,10 +84,14 @@ def _end_of_line(text: str, start: int, room: int) -> int:
     return len(text)
 
 
+def joined(rows: Iterable[Row]) -> str:
+    return "\n".join(row.margin + row.text for row in rows)
+
+
 def as_text(rows: Iterable[Row], descriptor: int) -> str:
     """Fitted to the terminal, if that is where the descriptor leads."""
     columns = (os.get_terminal_size(descriptor).columns or 80) if os.isatty(descriptor) else None
-    return "\n".join(row.margin + row.text for row in fitted(rows, columns))
+    return joined(fitted(rows, columns))
 
 
 def fenced(text: str, language: str = "") -> str:

@@ -35,8 +35,8 @@ def ways_from(step: Step) -> Iterator[Way]:
 
 def _condition(route: Route) -> str:
     tests = (
-        f"{'.'.join(field) or 'result'} {_SIGNS.get(operator, operator)} {json_text(value)}"
-        for field, operator, value in ((t.field, t.operator, t.value) for t in route.when)
+        f"{'.'.join(t.field) or 'result'} {_SIGNS.get(t.operator, t.operator)} {json_text(t.value)}"
+        for t in route.when
     )
     return f"if {' and '.join(tests)}" if route.when else ""
 

@@ -2,18 +2,15 @@
 
 import asyncio
 import os
-import re
 from functools import partial
 from pathlib import Path
 
 from prompt_toolkit.formatted_text import AnyFormattedText
 
-from ergo_agent.conversation import own_prompts
-from ergo_agent.mcp_setup.prompts import is_prompt_command
 from ergo_agent.views.literal import Row, literal
 from ergo_runtime import __version__, events
 from ergo_runtime.engine.tree import Approver
-from ergo_runtime.errors import ErgoError, InputError, did_you_mean
+from ergo_runtime.errors import ErgoError, InputError
 from ergo_runtime.messages import Image
 from ergo_runtime.run import Run
 from ergo_runtime.sessions.session import UNDER_WAY
@@ -21,18 +18,19 @@ from ergo_runtime.status import EXIT_CODES
 
 from ..following import stop_on_signals, until_later
 from ..views.asking import decide
-from .commands import COMMANDS, Command, displaced_templates
+from .commands import Command, displaced_templates
 from .completion import ChatCompleter
 from .conversation import Conversation
 from .history import FolderHistory
-from .mcp import prompt_choices, prompt_command, server_commands
+from .lookup import Commands
+from .mcp import prompt_choices
 from .mentions import FileIndex, caution, mentioned
 from .outbox import Outbox
 from .recap import recap
 from .screen import Screen
 from .status import status_line
 
-_COMMAND = re.compile(r"\s*(/[\w:.-]+)(?:\s+(.*))?", re.DOTALL)
+_SEND_IT = "Send what it holds to the model? y, or n for its name only: "
 
 
 class _Unfinished(Exception):
@@ -45,16 +43,14 @@ class _Unfinished(Exception):
 class Chat:
     def __init__(self, talk: Conversation, attachments: list[Path]) -> None:
         self.talk, self._attachments = talk, attachments
-        self.commands = dict(COMMANDS)
-        """By name, with its slash. One that is added here is completed and listed in /help."""
-        completer = ChatCompleter(
-            self._choices, FileIndex(talk.workspace), partial(prompt_choices, talk)
-        )
+        self.commands, files = Commands(talk), FileIndex(talk.workspace)
+        completer = ChatCompleter(self.commands.choices, files, partial(prompt_choices, talk))
         history = FolderHistory(talk.host.home.state, talk.host.project.folder)
         self.screen = Screen(self, completer, history)
         self.scene = self.screen.scene
         self._outbox = Outbox()
         self._work: asyncio.Task[None] | None = None
+        self._asides: set[asyncio.Task[None]] = set()
         self._run: Run | None = None
         self._unanswered = ""
         """What was typed, until it has had its effect."""
@@ -65,7 +61,7 @@ class Chat:
         stop_on_signals(self._on_signal)
         folder = self.talk.host.project.folder
         self.say(f"Ergo {__version__} in {folder} · /help lists commands and keys", "dim")
-        self.commands |= (displaced := displaced_templates(self.talk))
+        self.commands.by_name |= (displaced := displaced_templates(self.talk))
         for name in displaced:
             self.say(f"/{name.partition(':')[2]} is a command, so your template is {name}.", "dim")
         await self.show_past(hint=not prompt)
@@ -93,15 +89,15 @@ class Chat:
         return self._work is not None
 
     def submit(self, text: str, *, follow_up: bool) -> None:
-        command, argument = self._command_in(text)
         if self._work is None:
             self._work = asyncio.create_task(self._take_turns(text))
             self._work.add_done_callback(self._rest)
-        elif command and command.at_once:
-            self._aside = asyncio.ensure_future(self._run_aside(command, argument))
-        elif self._run and not (
-            command or self._is_command(text) or any(mentioned(text, self.talk.workspace))
-        ):
+            return
+        command, argument = self.commands.find(text)
+        if command and command.at_once:
+            self._asides.add(aside := asyncio.create_task(self._run_aside(command, argument)))
+            aside.add_done_callback(self._asides.discard)
+        elif self._run and not (command or any(mentioned(text, self.talk.workspace))):
             self._outbox.send(self._run, text, follow_up=follow_up)
         else:  # a run's inbox takes only text
             self._outbox.hold(text)
@@ -119,10 +115,9 @@ class Chat:
         return self._outbox.lines()
 
     def status(self, columns: int) -> AnyFormattedText:
-        hint = "Enter steers, Tab queues, Esc interrupts" if self._run else "/help"
-        return status_line(
-            self.talk, "Esc interrupts" if self.busy and not self._run else hint, columns
-        )
+        hint = "Esc interrupts" if self.busy else "/help"
+        steering = "Enter steers, Tab queues, " if self._run else ""
+        return status_line(self.talk, steering + hint, columns)
 
     def say(self, text: str, style: str = "") -> None:
         self.scene.say(text, style)
@@ -169,7 +164,7 @@ class Chat:
 
     async def _take_turns(self, text: str) -> None:
         while text:
-            self._unanswered = "" if text.strip() in self.commands else text
+            self._unanswered = "" if text.strip() in self.commands.by_name else text
             self.scene.add_prompt(text)
             try:
                 await self._carry_out(text)
@@ -201,13 +196,9 @@ class Chat:
             self.say("A new prompt, such as 'go on', has the whole budget again.", "yellow")
 
     async def _carry_out(self, text: str) -> None:
-        command, argument = self._command_in(text)
+        command, argument = self.commands.find(text)
         if command:
             await command.run(self, argument)
-        elif self._is_command(text):
-            name = text.split()[0]
-            fix = f"{did_you_mean(name, self._choices(''))}/help lists them."
-            raise InputError(f"There is no command {name}.", fix)
         elif self.talk.external and text.startswith("//"):  # its command, with a name of ours
             await self.send(text[1:])
         else:
@@ -250,40 +241,8 @@ class Chat:
         with self.screen.dialog() as dialog:
             name = workspace.shorten(os.path.realpath(path))
             dialog.put([Row("", literal(f"{name} {reason}."), "bold yellow", prose=True)])
-            answer = await dialog.read(
-                "Send what it holds to the model? y, or n for its name only: "
-            )
+            answer = await dialog.read(_SEND_IT)
         return (answer or "").strip().lower() in ("y", "yes")
-
-    def _command_in(self, text: str) -> tuple[Command | None, str]:
-        if is_prompt_command(text):
-            return prompt_command(text), ""
-        found = _COMMAND.fullmatch(text)
-        return (
-            (self.commands.get(found[1].lower()), (found[2] or "").strip()) if found else (None, "")
-        )
-
-    def _is_command(self, text: str) -> bool:
-        """Ours, or a slip. Templates, skills and paths go to the runtime."""
-        if not (found := _COMMAND.fullmatch(text)):
-            return False
-        name, own = found[1].lower(), own_prompts(self.talk, untrusted=True)
-        known = self.talk.external or name.startswith("/skill:") or name in map(str.lower, own)
-        return name in self.commands or not (known or os.path.lexists(found[1]))
-
-    def _choices(self, name: str) -> dict[str, str]:
-        try:
-            if name:
-                command = self.commands.get(name.lower())
-                return command.choices(self.talk) if command and command.choices else {}
-            ours = {name: command.help for name, command in self.commands.items()}
-            ours |= server_commands(self.talk)
-            own = own_prompts(self.talk).items()
-            if self.talk.external:
-                return ours | {f"/{k}" if k in ours else k: v for k, v in own}
-            return ours | {k: v for k, v in own if k not in ours}
-        except (ErgoError, OSError):  # using the command will say what is wrong
-            return {}
 
     def _on_signal(self) -> None:
         self._signalled = True

@@ -195,8 +195,9 @@ async def _name(chat: "Chat", name: str) -> None:
 
 @command("/help", "List the commands and keys", at_once=True)
 async def _help(chat: "Chat", _: str) -> None:
-    ours = {f"{name} {found.usage}": found.help for name, found in chat.commands.items()}
-    own = {name: text for name, text in own_prompts(chat.talk).items() if name not in chat.commands}
+    commands = chat.commands.by_name
+    ours = {f"{name} {found.usage}": found.help for name, found in commands.items()}
+    own = {name: text for name, text in own_prompts(chat.talk).items() if name not in commands}
     for part in filter(None, (ours, own, KEYS)):
         chat.scene.gap()
         _list(chat, part)

@@ -25,7 +25,7 @@ def is_completable(document: Document) -> bool:
 
 
 class ChatCompleter(Completer):
-    def __init__(self, choices: Choices, files: FileIndex, served: Served | None = None) -> None:
+    def __init__(self, choices: Choices, files: FileIndex, served: Served) -> None:
         self._choices, self._files, self._served = choices, files, served
 
     def get_completions(
@@ -46,7 +46,7 @@ class ChatCompleter(Completer):
         if found := BEING_TYPED.search(document.text_before_cursor[-300:]):
             for path in await self._files.matching(found[1] or found[2] or ""):
                 yield Completion(mention_of(path), -len(found[0]), path)
-        elif self._served and _SERVED.fullmatch(document.text_before_cursor):
+        elif _SERVED.fullmatch(document.text_before_cursor):
             typed, choices = await self._served(document.text_before_cursor)
             for name in (name for name in choices if name.lower().startswith(typed.lower())):
                 text = printable(name)

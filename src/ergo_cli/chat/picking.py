@@ -35,15 +35,14 @@ async def pick_session(chat: "Chat") -> str | None:
 
 
 def _describe(summary: SessionSummary, current: str | None, width: int) -> str:
-    minutes = int((datetime.now(UTC) - summary.updated).total_seconds() // 60)
-    age = (
-        f"{minutes}m"
-        if minutes < 60
-        else f"{minutes // 60}h"
-        if minutes < 2880
-        else f"{minutes // 1440}d"
-    )
     status = {"completed": "", "running": "unfinished"}.get(summary.status, summary.status)
     notes = ", ".join(filter(None, ["this one" if summary.id == current else "", status]))
     title = f"{f'[{notes}] ' if notes else ''}{summary.name or summary.prompt}"
-    return f"{age:>4} ago  {one_line(title, width - 10)}"
+    return f"{_age(summary.updated):>4} ago  {one_line(title, width - 10)}"
+
+
+def _age(since: datetime) -> str:
+    minutes = int((datetime.now(UTC) - since).total_seconds() // 60)
+    if minutes < 60:
+        return f"{minutes}m"
+    return f"{minutes // 60}h" if minutes < 48 * 60 else f"{minutes // (24 * 60)}d"

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, Protocol
 
-from ergo_agent.views.forms import Field, fields_of
+from ergo_agent.views.forms import Field, answer_from_values, fields_of
 from ergo_agent.views.literal import Row, fitted, literal
 from ergo_agent.views.requests import (
     choice_text,
@@ -73,8 +73,6 @@ def _put_request(approval: Approval, dialog: Dialog) -> None:
 
 
 async def _fill(question: Question, dialog: Dialog) -> Any:
-    from ergo_runtime.schema_check import misfit
-
     fields = fields_of(question)
     while True:
         values = {}
@@ -83,10 +81,10 @@ async def _fill(question: Question, dialog: Dialog) -> Any:
                 dialog.put([Row("  ", f"Question {number} of {len(fields)}", "dim")])
             if given := await _read_field(field, dialog):
                 values[field.name] = given[0]
-        answer = values if fields[0].name else values[""]
-        if not (fault := misfit(answer, question.schema)):
-            return answer
-        dialog.put([Row("  ", literal(f"That doesn't fit: {fault}"), "red", prose=True)])
+        try:
+            return answer_from_values(question, values)
+        except InputError as error:
+            _put_error(error, dialog)
 
 
 async def _read_field(field: Field, dialog: Dialog) -> tuple[Any] | None:
@@ -115,5 +113,9 @@ async def _read_field(field: Field, dialog: Dialog) -> tuple[Any] | None:
             if words:
                 return (numbers[words] if words in numbers else field.value_of(words),)
         except InputError as error:
-            dialog.put([Row("  ", literal(str(error)), "red", prose=True)])
+            _put_error(error, dialog)
     raise _Left(None)
+
+
+def _put_error(error: InputError, dialog: Dialog) -> None:
+    dialog.put([Row("  ", literal(str(error)), "red", prose=True)])

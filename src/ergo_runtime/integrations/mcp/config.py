@@ -13,12 +13,12 @@ Transport = Literal["stdio", "http", "sse"]
 Sampling = Literal["ask", "allow", "deny"]
 
 # With no `__` inside and no `_` at an end, `mcp__SERVER__TOOL` can be read in one way only.
-_NAME = re.compile(r"[A-Za-z0-9-]+(?:_[A-Za-z0-9-]+)*")
+NAME = re.compile(r"[A-Za-z0-9-]+(?:_[A-Za-z0-9-]+)*")
 MAX_NAME = 40
 
 
 def check_name(name: str) -> None:
-    if len(name) > MAX_NAME or not _NAME.fullmatch(name):
+    if len(name) > MAX_NAME or not NAME.fullmatch(name):
         fix = f"Use up to {MAX_NAME} ASCII letters, digits and '-', with single '_' between them."
         raise InputError(f"'{name}' can't be an MCP server's name.", fix)
 
