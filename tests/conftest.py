@@ -1,8 +1,17 @@
 import os
+import signal
 import subprocess
 import sys
 
 import pytest
+
+
+def pytest_configure():
+    """Children keep ignoring what `nohup` or `&` made us ignore, but don't inherit a handler."""
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) is signal.SIG_IGN:
+            interrupts = number == signal.SIGINT
+            signal.signal(number, signal.default_int_handler if interrupts else lambda *_: None)
 
 
 class Ergo:
