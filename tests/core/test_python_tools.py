@@ -156,6 +156,16 @@ def test_the_context_gives_progress_and_a_key_for_each_call(root):
     assert [event.text for event in played.of(ToolProgress)] == ["half", "half"]
 
 
+def test_the_context_has_the_conversation_with_the_results_of_earlier_calls(root):
+    @tool
+    def look(context: ToolContext) -> str:
+        return " ".join(type(message).__name__ for message in context.messages)
+
+    first, second = use(root, look, call("look"), call("look")).tool_results
+    assert first.text == "UserMessage AssistantMessage"
+    assert second.text == "UserMessage AssistantMessage ToolResult"
+
+
 def test_a_key_in_a_tools_output_is_redacted_and_the_output_is_bounded(root):
     key = "sk-ant-0123456789abcdef"
 

@@ -118,6 +118,8 @@ async def _settle(step: Step) -> bool:
 
             reply = await filtered(step, reply)
         result = _result(slot.call, reply)
+    finally:
+        step.context = None  # it refers to the step, so both would wait for the collector
     await _record_result(step.agent, result)
     return True
 

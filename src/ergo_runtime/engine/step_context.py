@@ -3,15 +3,18 @@
 import asyncio
 import json
 from collections import ChainMap
+from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
-from ..events import ToolProgress
+from ..events import Question, ToolProgress
 from ..messages import Usage
 from ..sessions.entries import Noted, Spent
 from ..sessions.store import MemoryStore
+from ..status import Outcome
 from ..text import json_text
 from ..tools.builtin import builtin
-from ..tools.context import ToolContext
+from ..tools.context import Task, ToolContext
 from .asking import ask_model
 from .step import Step
 
@@ -19,9 +22,6 @@ from .step import Step
 def context_for(step: Step, *, confined: bool = False) -> ToolContext | None:
     if not step.tool.wants_context:
         return None
-    from .consent import put_question
-    from .delegation import delegate
-
     agent, gate = step.agent, step.agent.gate
     tree, thread, call_id = agent.tree, agent.thread, step.slot.call.id
     loop = asyncio.get_running_loop()
@@ -51,14 +51,11 @@ def context_for(step: Step, *, confined: bool = False) -> ToolContext | None:
         env=dict(tree.child_env),
         may_visit=partial(gate.may_visit, step.tool),
         may_write=lambda path: gate.judge(builtin("write"), {"path": path}).action != "deny",
-        messages=[
-            *thread.messages,
-            *(slot.result for slot in thread.calls.values() if slot.result),
-        ],
+        _thread=thread,
         seen_files=ChainMap(step.slot.approved_files or {}, thread.seen_files),
         cleanup=tree.cleanup,
-        delegate=partial(delegate, agent, step.slot),
-        put_question=partial(put_question, step),
+        delegate=partial(_delegate, step),
+        put_question=partial(_put_question, step),
         ask_model=partial(ask_model, agent),
         charge=charge,
         deps=tree.deps,
@@ -74,3 +71,15 @@ def context_for(step: Step, *, confined: bool = False) -> ToolContext | None:
         is_locked=gate.locked_for_commands,
     )
     return step.context
+
+
+async def _delegate(step: Step, tasks: Sequence[Task]) -> list[tuple[str, Outcome]]:
+    from .delegation import delegate
+
+    return await delegate(step.agent, step.slot, tasks)
+
+
+async def _put_question(step: Step, question: Question, *, live: bool = False) -> Any:
+    from .consent import put_question
+
+    return await put_question(step, question, live=live)

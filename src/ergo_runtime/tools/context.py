@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
     from ..patterns.graph.sharing import Memory
     from ..sessions.entries import Seat
+    from ..sessions.thread import Thread
 
     Deps = TypeVarWithDefault("Deps", default=Any)
 else:
@@ -68,8 +69,7 @@ class ToolContext(Generic[Deps]):
     """Whether a search may show this resolved path: it is neither secret nor denied."""
     may_write: Callable[[str], bool]
     """Whether `write` would not be denied this path. For a tool that names its own files."""
-    messages: Sequence[Message]
-    """The caller's conversation so far, with the results that this reply's calls have given."""
+    _thread: "Thread"
     seen_files: Mapping[str, str]
     """For each resolved path, its digest when the caller or an approver last saw it."""
     cleanup: AsyncExitStack
@@ -107,6 +107,12 @@ class ToolContext(Generic[Deps]):
     partial_output: str = ""
     """Set this before a cancellation leaves the tool, and it is kept in the call's result."""
     _steps: int = 0
+
+    @property
+    def messages(self) -> Sequence[Message]:
+        """The caller's conversation so far, with the results that this reply's calls have given."""
+        results = (slot.result for slot in self._thread.calls.values() if slot.result)
+        return [*self._thread.messages, *results]
 
     @overload
     async def ask(self, prompt: str) -> str: ...
