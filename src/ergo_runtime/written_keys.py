@@ -7,11 +7,12 @@ from .tools.environment import VARIABLE
 
 HIDDEN = "[hidden]"
 
-_KEY_NAME = re.compile(
-    r"(?:key|token|secret|passw(?:or)?d|credentials?|auth(?:orization)?|cookie|bearer|(?<![a-z])"
-    r"(?:pat|pass|sig))$",
+SURELY_KEY = re.compile(
+    r"(?:key|token|secret|passw(?:or)?d|credentials?|auth(?:orization)?|cookie|bearer|[_-]pwd"
+    r"|(?<!by)(?<!com)pass|(?<![a-z])(?:pat|sig))$",
     re.IGNORECASE,
 )
+"""The end of a name whose value is a key, however short."""
 _KEY_IN_TEXT = re.compile(
     r"""://[^/\s:@]*:(?P<password>[^/\s@]+)@
       | \b(?i:bearer|basic)\ (?P<credential>[\w.~+/=-]{8,})
@@ -31,7 +32,7 @@ _USERS_PASSWORD = re.compile(r"""(?<!\S)(?:-u|--user)[ =]["']?(?!\d+:)[^\s:]+:([
 
 
 def is_key(name: str, value: str) -> bool:
-    return bool(_KEY_NAME.search(name)) and not _PLAIN.fullmatch(value)
+    return bool(SURELY_KEY.search(name)) and not _PLAIN.fullmatch(value)
 
 
 def spelt_out(text: str) -> str:
@@ -43,9 +44,9 @@ def keys_in(label: str, written: str) -> list[str]:
     """What the text, or the name that it is given under, calls a key, or what has a key's form."""
     text = spelt_out(written)
     values = [match[match.lastindex or 0] for match in _KEY_IN_TEXT.finditer(text)]
-    starts = (name.end() for name in _NAMED.finditer(text) if _KEY_NAME.search(name[1]))
+    starts = (name.end() for name in _NAMED.finditer(text) if SURELY_KEY.search(name[1]))
     values += [named[0] for start in starts if (named := _VALUE.match(text, start))]
-    values += [text] if _KEY_NAME.search(label) else []
+    values += [text] if SURELY_KEY.search(label) else []
     return [v for v in values if v.strip() and "\0" not in v and not _PLAIN.fullmatch(v)]
 
 

@@ -381,6 +381,14 @@ def test_b5_a_short_key_is_blanked_only_in_its_servers_own_words(lab):
     assert "Use tiger here." in texts(played)[1]
 
 
+def test_a_value_is_blanked_by_the_words_in_its_name_and_not_by_their_letters(lab):
+    keys = {"MYSQL_PWD": "tiger", "GITHUB_PAT": "one-long-value", "SSHPASS": "lion"}
+    others = {"GIT_AUTHOR_NAME": "Augusta Ada King", "DESIGN": "material-design"}
+    said = ", ".join([*keys.values(), *others.values()])
+    played = lab.play(lab.server("echo", config={"env": keys | others}), use("echo", said=said))
+    assert "[redacted key], " * 3 + "Augusta Ada King, material-design" in texts(played)[0]
+
+
 def test_a_hidden_tool_is_neither_offered_nor_called(lab):
     server = lab.server("get", "drop", config={"tool_filter": {"dr*": False}})
     assert offered(lab.play(server, use("drop"))) == ["mcp__s__get"]

@@ -8,12 +8,13 @@ from urllib.parse import SplitResult, parse_qsl, urlsplit
 from msgspec import Struct
 
 from ..errors import InputError
+from ..tools.environment import KEY_NAME
 
 _PORTS = {"http": 80, "https": 443}
 _HOST = re.compile(r"[\w.-]+|[0-9a-f:.]+(%[\w.-]+)?")
 _VERSION = re.compile(r"/v\d\w*(/|$)")
 _KEY_IN_PATH = re.compile(r"/[sp]k-[\w-]{20}")
-_KEY_NAME = re.compile("key|token|secret|passw|pwd|auth|credential|signature|^sig$|^code$", re.I)
+_KEY_PARAMETER = re.compile(f"{KEY_NAME.pattern}|pwd|^code$", re.IGNORECASE)
 
 
 class Address(Struct, frozen=True):
@@ -61,7 +62,7 @@ def parse_address(
     if (
         "@" in parts.netloc
         or _KEY_IN_PATH.search(parts.path)
-        or any(_KEY_NAME.search(name) or (value or name).startswith("sk-") for name, value in query)
+        or any(_KEY_PARAMETER.search(name) or (v or name).startswith("sk-") for name, v in query)
     ):
         raise InputError(
             f"{source} holds what looks like a password or key, and base URLs are kept in logs.",

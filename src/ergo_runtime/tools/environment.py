@@ -17,8 +17,12 @@ _ALLOWED = frozenset(
 
 VARIABLE = re.compile(r"\$\{(?:env:)?([A-Za-z_]\w*)(?::-([^{}]*))?\}", re.ASCII)
 """`${NAME}`, `${env:NAME}` or `${NAME:-default}`, in the settings of a child process."""
-KEY_NAME = re.compile("KEY|TOKEN|SECRET|PASS|CREDENTIAL", re.IGNORECASE)
-"""Found in the name of a variable whose value is to be kept out of logs and recordings."""
+KEY_NAME = re.compile(
+    r"key|token|secret|credential|cookie|bearer|(?<!by)pass(?!thr)|[_-]pwd|(?<![a-z])pat$"
+    r"|auth(?!or(?!i[sz]ation))|sig(?:nature|(?![a-z]))",
+    re.IGNORECASE,
+)
+"""Found in the name of a variable, header or option whose value is to be kept out of logs."""
 
 
 def child_environment(env: Mapping[str, str], extra: Sequence[str]) -> dict[str, str]:

@@ -7,10 +7,10 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from ...providers.endpoint import SHORTEST_SECRET
 from ...text import json_text
+from ...tools.environment import KEY_NAME
+from ...written_keys import SURELY_KEY
 from .config import ServerConfig
 
-_SECRET_NAME = re.compile(r"token|key|secret|pass|credential|auth|cookie|sig", re.IGNORECASE)
-_SURELY_SECRET = re.compile(r"(?:token|key|secret|pass(?:wd|word)?)$", re.IGNORECASE)
 _SWITCHES = ("true", "false", "none", "null")
 _SHORTEST_WORD = 4
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
@@ -29,11 +29,9 @@ def secrets_of(config: ServerConfig) -> Iterator[str]:
     ]
     query = parse_qsl(urlsplit(config.url or "").query)
     for name, value in (*config.env.items(), *config.headers.items(), *options, *query):
-        if _SECRET_NAME.search(name) and not value.startswith(("/", "http", "--")):
-            forms, surely = (
-                (value.strip(), value.strip().rpartition(" ")[2]),
-                _SURELY_SECRET.search(name),
-            )
+        if KEY_NAME.search(name) and not value.startswith(("/", "http", "--")):
+            forms = (value.strip(), value.strip().rpartition(" ")[2])
+            surely = SURELY_KEY.search(name)
             yield from (form for form in forms if surely or len(form) >= SHORTEST_SECRET)
     for text in (config.url or "", *args, *config.env.values()):
         for password in _URL_PASSWORD.findall(text):
