@@ -2,10 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack, suppress
 from contextvars import Context
-from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -19,11 +17,12 @@ from pydantic import BaseModel
 from ...errors import ToolError
 from .answers import ELICIT, ROOTS, SAMPLE, capabilities, ended, roots
 from .callers import Callers
-from .config import ServerConfig
 from .content import Json
+from .diagnosis import failure, unanswered
 from .exchange import CURRENT, Exchange
-from .failures import Failure, SessionLost, failure, unanswered
+from .failures import Failure, SessionLost
 from .handshake import CLIENT, agree, follow_changes, is_current, stamped
+from .links import Setting
 from .streams import Inflow, child_streams
 
 if TYPE_CHECKING:
@@ -37,17 +36,6 @@ _CLOSING_SECONDS = 2
 # We report each failure ourselves. Unhandled, the SDK's tracebacks would go to the terminal.
 for _logger in ("mcp", "client"):
     logging.getLogger(_logger).addHandler(logging.NullHandler())
-
-
-@dataclass(frozen=True, slots=True)
-class Setting:
-    name: str
-    config: ServerConfig
-    workspace: str
-    cwd: str
-    env: Mapping[str, str]
-    hide: Callable[[str], None]
-    tools_changed: Callable[[], None]
 
 
 class Link:
@@ -77,12 +65,12 @@ class Link:
         if not self.usable:
             raise Failure(self._ended)
 
-    def close(self, cause: str = "It was disconnected.") -> None:
+    def close(self) -> None:
         """Its `task` is done once nothing is left of it."""
         if self.task.done() or self.task.cancelling():
             return
         if self._callers.open or not self._over.is_set():
-            self._end(cause)
+            self._end("It was disconnected.")
             if self._callers.open or not self._settled.is_set():
                 self.task.cancel()
 
@@ -102,7 +90,7 @@ class Link:
         """The result as it was sent. The SDK would refuse a whole list for one odd schema."""
         schema = schema if self._config.url else None
         params, headers = stamped(self.protocol, self._offered, method, params, schema)
-        options: CallOptions = {"headers": headers}
+        options: CallOptions = {"headers": headers} if self._config.url else {}
         if exchange.context:
             options["on_progress"] = exchange.progress
         is_call, sent, abandoned = method == "tools/call", False, True

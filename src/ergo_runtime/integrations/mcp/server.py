@@ -20,7 +20,9 @@ from .answers import Answers, ended
 from .config import ServerConfig
 from .content import Json, listed
 from .exchange import Exchange
+from .failures import Failure, SessionLost
 from .identity import fingerprint, short_secrets
+from .links import Links, Setting
 from .listings import ResourceInfo, ServerStatus
 from .rounds import to_completion
 from .tools import ServerTool, tools_of
@@ -48,9 +50,7 @@ class Server:
         self.tools: Mapping[str, ServerTool] | None = None
         self.notes: list[str] = []
         self.error = ""
-        self._link: Link | None = None
-        self._links: set[Link] = set()
-        """Also those that are still closing."""
+        self._links = Links()
         self._preparing: asyncio.Task[None] | None = None
         self._changed = self._closed = False
         self._tried_at, self._rest = 0.0, 0.0
@@ -62,23 +62,23 @@ class Server:
 
     @property
     def status(self) -> ServerStatus:
-        name, transport, link = self.name, self.config.transport, self._link
-        if link and link.usable and self.tools is not None:
+        name, transport, link = self.name, self.config.transport, self._links.usable
+        if link and self.tools is not None:
             return ServerStatus(name, transport, "connected", "", link.protocol, len(self.tools))
-        if self._preparing and not self._preparing.done():
+        if self._is_preparing:
             return ServerStatus(name, transport, "connecting")
         return ServerStatus(name, transport, "failed" if self.error else "idle", self.error)
 
     async def update(self, *, starting: bool, insist: bool) -> None:
         """Bring `tools` or `error` up to date. One that is down is left alone for a while."""
-        age, alive = time.monotonic() - self._tried_at, self._link and self._link.usable
+        age, alive = time.monotonic() - self._tried_at, self._links.usable
         if self.error:
             due = starting and (insist or age > self._rest)
         else:
             due = self.tools is None or (starting and (not alive or age > _FRESH_SECONDS))
-        if due or (self._preparing and not self._preparing.done()):
+        if due or self._is_preparing:
             await self._prepared()
-        if self._changed and self._link and self._link.usable:
+        if self._changed and self._links.usable:
             await self._prepared()
 
     async def converse(
@@ -139,10 +139,11 @@ class Server:
         self._closed = True
         if self._preparing and not self._preparing.done():
             await ended([self._preparing])
-        for link in self._links:
-            link.close()
-        if tasks := [link.task for link in self._links if not link.task.done()]:
-            await asyncio.wait(tasks)
+        await self._links.aclose()
+
+    @property
+    def _is_preparing(self) -> bool:
+        return bool(self._preparing and not self._preparing.done())
 
     def _is_folder(self, argument: str) -> bool:
         given = os.path.expanduser(argument.rpartition("=")[2])
@@ -156,9 +157,7 @@ class Server:
     async def _request(
         self, method: str, params: Json, exchange: Exchange, schema: Json | None = None
     ) -> Json:
-        link = await self._connected()
-        from .failures import Failure, SessionLost
-
+        link = self._links.usable or await self._connected()
         try:
             try:
                 return await link.request(method, params, exchange, schema)
@@ -184,11 +183,11 @@ class Server:
         raise self._fault(f"Its {key} go on past {MAX_PAGES:,} pages or {MAX_ITEMS:,} items.")
 
     async def _connected(self) -> "Link":
-        if not (self._link and self._link.usable):
+        if not self._links.usable:
             await self._prepared()
-        if not (self._link and self._link.usable):
+        if not (link := self._links.usable):
             raise ToolError(self.error or str(self._fault("It was disconnected.")))
-        return self._link
+        return link
 
     async def _prepared(self) -> None:
         """All who wait share one attempt, which goes on if one of them is cancelled."""
@@ -208,34 +207,24 @@ class Server:
             self.error, self._rest = "", 0
         except Exception as error:
             words: object = error
+            link = self._links.latest
             if isinstance(error, ImportError):
                 words = f"A library is missing ({error.name}). Install the package 'mcp'."
-            elif isinstance(error, TimeoutError) and self._link:
-                words = f"It was not ready in {seconds:g} seconds.{self._link.clues()}"
+            elif isinstance(error, TimeoutError) and link:
+                words = f"It was not ready in {seconds:g} seconds.{link.clues()}"
             self.error = str(error if isinstance(error, ToolError) else self._fault(words))
             self._rest = min(self._rest * 2 or _FIRST_REST, _LONGEST_REST)
-            if self._link and self._link.usable and self.tools is not None:
+            if self._links.usable and self.tools is not None:
                 self.error = ""  # only a second listing failed, and calls may be under way
-            elif self._link:
-                self._link.close()
+            elif link:
+                link.close()
         self._tried_at = time.monotonic()
 
     async def _list_tools(self) -> None:
-        from .failures import SessionLost
-
-        for again in (True, False):
-            link = self._link if self._link and self._link.usable else await self._connect()
-            self._changed = False
-            try:
-                found = (
-                    await self._pages("tools/list", "tools", link)
-                    if "tools" in link.features
-                    else []
-                )
-                break
-            except SessionLost:
-                if not again:
-                    raise
+        try:
+            link, found = await self._listed_tools()
+        except SessionLost:
+            link, found = await self._listed_tools()
         if self._listings == (listings := (found, link.features, link.protocol)):
             return
         kept, self.notes, self._listings = [], [], listings
@@ -250,32 +239,17 @@ class Server:
         self.tools = tools_of(self, kept, resources="resources" in link.features)
         self._hub.version += 1
 
-    async def _connect(self) -> "Link":
-        from .failures import Failure
-        from .link import Link, Setting
+    async def _listed_tools(self) -> tuple["Link", list[Json]]:
+        link = self._links.usable or await self._connect()
+        self._changed, offers = False, "tools" in link.features
+        return link, await self._pages("tools/list", "tools", link) if offers else []
 
+    async def _connect(self) -> "Link":
         hub, config = self._hub, self.config
         env = child_environment(hub.env, ()) | dict(config.env)
-        setting = Setting(
-            self.name, config, hub.workspace, self._cwd, env, hub.hide, self._tools_changed
+        return await self._links.open(
+            Setting(self.name, config, hub.workspace, self._cwd, env, hub.hide, self._tools_changed)
         )
-
-        async def opened(older: bool) -> Link:
-            self._link = link = Link(setting, older=older)
-            self._links.add(link)
-            link.task.add_done_callback(lambda _: self._links.discard(link))
-            await link.ready()
-            return link
-
-        try:
-            return await opened(False)
-        except Failure as first:
-            if not (self._link and self._link.may_be_older):
-                raise
-            try:
-                return await opened(True)
-            except Failure as second:
-                raise (second if config.command else first) from None
 
     def _tools_changed(self) -> None:
         self._changed = True

@@ -137,17 +137,17 @@ async def _exit_of(child: Child) -> None:
 
 async def _messages(child: Child) -> AsyncIterator[Item]:
     async for line in lines_of(child, MAX_MESSAGE_BYTES, ToolError(TOO_LARGE)):
-        yield _decoded(line.decode("utf-8-sig", "replace"))
+        yield _decoded(line)
     status = child.status or 0
     raise ToolError(f"It exited with status {status}." if status >= 0 else "It was killed.")
 
 
-def _decoded(line: str) -> Item:
+def _decoded(line: bytes) -> Item:
     try:
         try:
             message = jsonrpc_message_adapter.validate_json(line, by_name=False)
-        except ValueError:  # JavaScript may cut a string between the halves of a character
-            mended = json_value(json.loads(line))
+        except ValueError:  # a BOM, bad UTF-8, or half an emoji from a JavaScript string
+            mended = json_value(json.loads(line.decode("utf-8-sig", "replace")))
             message = jsonrpc_message_adapter.validate_python(mended, by_name=False)
     except (ValueError, RecursionError) as junk:
         return junk
