@@ -3,15 +3,16 @@
 import json
 import math
 import os
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import msgspec
 
 from ergo_runtime.errors import InputError, StoreError
 from ergo_runtime.sessions import entries
 from ergo_runtime.sessions.file_store import FileStore
-from ergo_runtime.sessions.jsonl import parse_header, parse_log, whole_lines
+from ergo_runtime.sessions.jsonl import parse_entry, parse_header, parse_log
 from ergo_runtime.sessions.session import Session
 from ergo_runtime.text import json_text
 
@@ -19,8 +20,9 @@ from .pi_export import PI_VERSION
 from .pi_import import own_lines
 from .pi_messages import Json
 
-MAX_BYTES = 1 << 30
+MAX_BYTES = 512 << 20
 _MAX_HEADER = 1 << 14
+_MAX_WARNINGS = 20
 _LEFT = "It was left as it is."
 
 
@@ -35,27 +37,55 @@ def import_session(store: FileStore, path: Path, cwd: Path) -> Imported:
     """As a new session, whose working folder is `cwd` whatever the file says."""
     if not cwd.is_dir():
         raise InputError("The working folder is not there.", "Name another.", path=cwd)
-    first, *lines = _lines(path)
     header = entries.Header(
         format="ergo",
         version=entries.FORMAT_VERSION,
         id=os.urandom(8).hex(),
         cwd=os.path.realpath(cwd),
     )
-    stamp = _fields(first) if len(first) <= _MAX_HEADER else None
-    if not stamp or stamp["type"] != "session":
-        raise InputError("This is not a session of Pi's or Ergo's.", _LEFT, path=path)
-    warnings: list[str] = []
-    if ours := stamp.get("format") == "ergo":
-        earlier = parse_header(first, path).foreign or {}
-        header.foreign = earlier | {"ergo": {k: v for k, v in stamp.items() if k != "foreign"}}
-    else:
-        _check_version(stamp.get("version", 1), path)
-        header.foreign = {"pi": first.decode().strip()}
-        lines = own_lines(_pi_rows(lines, path, warnings))
+    with _opened(path) as file:
+        first = file.readline(_MAX_HEADER + 1).removeprefix(b"\xef\xbb\xbf")
+        stamp = _fields(first) if len(first) <= _MAX_HEADER else None
+        if not stamp or stamp["type"] != "session":
+            raise InputError("This is not a session of Pi's or Ergo's.", _LEFT, path=path)
+        lines: Iterable[bytes] = (line.rstrip(b"\r\n") + b"\n" for line in file)
+        warnings: list[str] = []
+        if ours := stamp.get("format") == "ergo":
+            earlier = parse_header(first, path).foreign or {}
+            header.foreign = earlier | {"ergo": {k: v for k, v in stamp.items() if k != "foreign"}}
+        else:
+            _check_version(stamp.get("version", 1), path)
+            header.foreign = {"pi": first.decode().strip()}
+            lines = own_lines(_pi_rows(lines, path, warnings))
+        whole = _checked(header, lines, path, warnings)
+    store.add(header.id, [json_text(header).encode() + b"\n", *whole])
+    return Imported(header.id, "ergo" if ours else "pi", len(whole), warnings)
+
+
+def _opened(path: Path) -> BinaryIO:
+    if not path.is_file():
+        raise InputError("There is no such file.", "Name a session's .jsonl file.", path=path)
+    if path.stat().st_size > MAX_BYTES:
+        cause = f"The file is larger than {MAX_BYTES >> 20} MiB."
+        raise InputError(cause, "Import a fork of it.", path=path)
+    return path.open("rb")
+
+
+def _checked(
+    header: entries.Header, lines: Iterable[bytes], path: Path, warnings: list[str]
+) -> list[bytes]:
+    """The lines that are whole entries, if they add up to a session."""
+    whole: list[bytes] = []
+
+    def sifted() -> Iterator[bytes]:
+        for line in lines:
+            if parse_entry(line):
+                whole.append(line)
+            yield line
+
     try:
-        log = parse_log(header, lines, path)
-        header.imported = len(log.entries)
+        log = parse_log(header, sifted(), path)
+        header.imported = len(whole)
         for entry in log.entries:
             if isinstance(entry, entries.Branched) and not 0 <= entry.to < entry.seq:
                 raise StoreError(f"Entry {entry.seq} refers to one that isn't there.")
@@ -63,19 +93,8 @@ def import_session(store: FileStore, path: Path, cwd: Path) -> Imported:
     except StoreError as fault:
         cause = fault.cause.replace(f" of session {header.id}", "")
         raise InputError(cause, _LEFT, path=path, line=fault.line) from None
-    store.add(header.id, whole_lines([json_text(header).encode() + b"\n", *lines]))
-    return Imported(
-        header.id, "ergo" if ours else "pi", header.imported, [*warnings, *log.warnings]
-    )
-
-
-def _lines(path: Path) -> list[bytes]:
-    if not path.is_file():
-        raise InputError("There is no such file.", "Name a session's .jsonl file.", path=path)
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError("The file is larger than 1 GiB.", "Import a fork of it.", path=path)
-    data = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
-    return [line.removesuffix(b"\r") + b"\n" for line in data.split(b"\n")]
+    warnings += log.warnings
+    return whole
 
 
 def _check_version(version: object, path: Path) -> None:
@@ -85,9 +104,9 @@ def _check_version(version: object, path: Path) -> None:
         raise InputError(cause, fix, path=path)
 
 
-def _pi_rows(lines: list[bytes], path: Path, warnings: list[str]) -> list[tuple[str, Json]]:
+def _pi_rows(lines: Iterable[bytes], path: Path, warnings: list[str]) -> list[tuple[str, Json]]:
     """A torn line is passed over, unless others descend from it."""
-    rows, ids = [], set()
+    rows, ids, torn = [], set(), 0
     for number, line in enumerate(lines, 2):
         if fields := _fields(line):
             parent = fields.get("parentId")
@@ -96,8 +115,10 @@ def _pi_rows(lines: list[bytes], path: Path, warnings: list[str]) -> list[tuple[
                 raise InputError(cause, _LEFT, path=path, line=number)
             ids.add(str(fields.get("id")))
             rows.append((line.decode().strip(), fields))
-        elif line.strip():
+        elif line.strip() and (torn := torn + 1) <= _MAX_WARNINGS:
             warnings.append(f"{path}:{number}: Skipped a line that is not a whole entry.")
+    if torn > _MAX_WARNINGS:
+        warnings.append(f"{path}: Skipped {torn:,} such lines in all.")
     return rows
 
 

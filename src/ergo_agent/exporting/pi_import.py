@@ -19,7 +19,7 @@ from ergo_runtime.text import json_text
 from .pi_export import OURS, digest
 from .pi_messages import EARLIER, ELSEWHERE, Json, blocks, from_pi, parts, said, system_note
 
-MAX_REPLAYED = 200_000
+MAX_REPLAYED, MAX_REPLAYED_BYTES = 200_000, 128 << 20
 _EDITABLE = ("user", "assistant", "toolResult", "custom")
 
 
@@ -67,7 +67,7 @@ class _Reader:
         self.lines: list[bytes] = []
         self._nodes: dict[str, _Node] = {}
         self._omitted: set[int] = set()
-        self._replayed = 0
+        self._replayed = self._replayed_bytes = 0
 
     def take_ours(self, group: list[Json]) -> bool:
         """An entry that we exported, unless it has since been changed or moved."""
@@ -165,9 +165,11 @@ class _Reader:
             entry.foreign = {}
             self._add(entry, len(self.lines))
             self._replayed += 1
-        if self._replayed > MAX_REPLAYED:
-            cause = f"The session's edits would need over {MAX_REPLAYED:,} copies of messages."
-            raise InputError(cause, "Clone its branch in Pi, and import that.")
+            self._replayed_bytes += len(self.lines[-1])
+            if self._replayed > MAX_REPLAYED or self._replayed_bytes > MAX_REPLAYED_BYTES:
+                limits = f"{MAX_REPLAYED:,} copies of messages, or {MAX_REPLAYED_BYTES >> 20} MiB"
+                cause = f"The session's edits would need over {limits} of them."
+                raise InputError(cause, "Clone its branch in Pi, and import that.")
 
 
 def _context(leaf: _Node) -> Iterator[entries.EntryBase]:
