@@ -8,7 +8,15 @@ from pathlib import Path
 
 from ergo_agent.files import locked_folder, replace_file
 from ergo_agent.home import Home
-from ergo_agent.lock import Pin, encode_lock, read_lock, store_folder, stored_at, user_lock
+from ergo_agent.lock import (
+    MAX_LOCK_BYTES,
+    Pin,
+    encode_lock,
+    read_lock,
+    store_folder,
+    stored_at,
+    user_lock,
+)
 from ergo_agent.project import Declaration, Project, find_project
 from ergo_agent.trust import TrustStore
 from ergo_runtime.errors import InputError
@@ -61,15 +69,18 @@ class Scope:
     def record(self, changes: Mapping[str, Pin | None]) -> None:
         """The one step that switches from the old state to the new. The caller holds the lock."""
         pins = {name: pin for name, pin in {**read_lock(self.lock), **changes}.items() if pin}
+        if len(data := encode_lock(pins)) > MAX_LOCK_BYTES:  # then no command could read it
+            cause = f"The lock file would be larger than {MAX_LOCK_BYTES >> 20} MiB."
+            raise InputError(cause, "Remove a large package first.", path=self.lock)
         if not self.project:
-            replace_file(self.lock, encode_lock(pins))
+            replace_file(self.lock, data)
             return
         if not self.lock.parent.resolve().is_relative_to(self.project):
             cause = "It is a link that leaves the project."
             raise InputError(cause, "Make it a folder.", path=self.lock.parent)
         # The user has seen this change, but not whatever else an untrusted project holds.
         vouched = self.is_trusted() or not find_project(self.project).configuration_names()
-        replace_file(self.lock, encode_lock(pins), private=False)
+        replace_file(self.lock, data, private=False)
         if vouched:
             TrustStore(self.home.trust).grant(find_project(self.project))
 

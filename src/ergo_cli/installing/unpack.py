@@ -23,7 +23,7 @@ ANY_RATIO_BYTES = 64 << 20
 
 _MAX_LINK_BYTES = 4096
 _HEADER_BYTES = 4096  # a tar entry's headers and padding, generously
-_END_BYTES = 2 * tarfile.RECORDSIZE  # its closing blocks, and what is read ahead
+_SPARE_BYTES = 16 << 20  # for a long header, and the padding at the end
 _APPLE_METADATA = re.compile(r"(?:^|/)(?:__MACOSX(?:/|$)|\._)")
 _FIX = "Nothing was taken from it. Tell its author."
 
@@ -34,8 +34,8 @@ class Unpacker:
     def __init__(self, target: Path, packed_bytes: int) -> None:
         target.mkdir()
         self._target, self._links = target, dict[Path, str]()
-        self.limit = min(MAX_BYTES, max(ANY_RATIO_BYTES, packed_bytes * MAX_RATIO))
-        self.entries = self._bytes = 0
+        self._limit = min(MAX_BYTES, max(ANY_RATIO_BYTES, packed_bytes * MAX_RATIO))
+        self.entries = self.bytes = 0
 
     def admit(self, name: str, size: int) -> None:
         """Each entry is admitted before it is written."""
@@ -47,11 +47,11 @@ class Unpacker:
         if len(parts) > MAX_DEPTH or "\0" in name or size < 0:
             raise _refusal(name, f"is malformed, or over {MAX_DEPTH} folders deep")
         self.entries += 1
-        self._bytes += size
+        self.bytes += size
         if self.entries > MAX_ENTRIES:
             raise _refusal(name, f"takes it past {MAX_ENTRIES:,} files and folders")
-        if self._bytes > self.limit:
-            raise _refusal(name, f"makes it expand to over {self.limit >> 20} MiB")
+        if self.bytes > self._limit:
+            raise _refusal(name, f"makes it expand to over {self._limit >> 20} MiB")
 
     def file(self, name: str, stream: IO[bytes], size: int, mode: int) -> None:
         skipped = _APPLE_METADATA.search(name)
@@ -134,8 +134,10 @@ class _Metered:
     def read(self, size: int) -> bytes:
         data: bytes = self._stream.read(size)
         self._count += len(data)
-        if self._count > self._unpacker.limit + self._unpacker.entries * _HEADER_BYTES + _END_BYTES:
-            raise InputError(f"It expands to over {self._unpacker.limit >> 20} MiB.", _FIX)
+        admitted = self._unpacker.bytes + self._unpacker.entries * _HEADER_BYTES
+        if self._count > admitted + _SPARE_BYTES:
+            cause = f"It expands to over {_SPARE_BYTES >> 20} MiB that belong to no file."
+            raise InputError(cause, _FIX)
         return data
 
 

@@ -25,7 +25,7 @@ from .manifest import (
 )
 from .profile_text import harness_path, profile_text
 from .readme import readme_text
-from .sources import File, Sources, write_files
+from .sources import File, Sources, check_size, write_files
 from .validate import find_faults
 
 if TYPE_CHECKING:
@@ -80,6 +80,7 @@ def build_package(
     files |= licences | {path: file for path, (_, file) in carried.items()}
     graphs = [graph for graph, _ in carried.values()]
     manifest = _add_manifest(files, closure, graphs, name, version, license)
+    check_size(sum(len(file.data) for file in files.values()))  # as an install will count it
     _publish(files, closure, output, tarball)
     names = [graph.name for graph in graphs]
     return Package(output, tarball, manifest, closure.team, closure.from_suite, warnings, names)

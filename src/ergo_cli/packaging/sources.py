@@ -61,9 +61,7 @@ class Sources:
             raise InputError("An npm package can't hold this name.", "Rename it.", path=path)
         status = path.stat()
         self._bytes += status.st_size
-        if self._bytes > MAX_BYTES:
-            cause = f"With it, the files to copy come to over {MAX_BYTES >> 20} MiB."
-            raise InputError(cause, "Keep large data out of the package.", path=path)
+        check_size(self._bytes, path)
         if text:
             return File(read_text(path).encode())
         try:
@@ -90,6 +88,12 @@ class Sources:
     def files_under(self, folder: Path) -> Iterator[Path]:
         for path in self.children(folder):
             yield from self.files_under(path) if path.is_dir() else [path]
+
+
+def check_size(total: int, last: Path | None = None) -> None:
+    if total > MAX_BYTES:
+        cause = f"The files to copy come to over {MAX_BYTES >> 20} MiB."
+        raise InputError(cause, "Keep large data out of the package.", path=last)
 
 
 def write_files(files: Mapping[str, File], folder: Path) -> None:
