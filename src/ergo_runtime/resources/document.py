@@ -101,11 +101,9 @@ def read_documents(
 ) -> list[Node]:
     """`whose` heads the cause of a fault, given the keys that lead to it."""
     text = read_text(path, max_bytes)
-    events = yaml.parse(text, _LOADER)
-    builder = _Builder(path, events, max_values, max_bytes * MAX_GROWTH)
+    builder = _Builder(path, yaml.parse(text, _LOADER), max_values, max_bytes * MAX_GROWTH)
     try:
-        starts = (event for event in events if isinstance(event, yaml.DocumentStartEvent))
-        return [node for _ in starts if not (node := builder.node(next(events), 0)).is_null]
+        return list(builder.documents())
     except InputError as error:
         cause, fix, line = error.cause, error.fix, error.line
     except yaml.YAMLError as error:
@@ -128,7 +126,16 @@ class _Builder:
         self.keys: list[str] = []
         """Those that lead to what is being read."""
 
-    def node(self, event: Any, level: int) -> Node:
+    def documents(self) -> Iterator[Node]:
+        """They share the limits, as they share their anchors."""
+        whole = Node(self._path, 1, "", size=0)
+        for event in self._events:
+            if isinstance(event, yaml.DocumentStartEvent):
+                node = self._counted(self._node(next(self._events), 0), whole)
+                if not node.is_null:
+                    yield node
+
+    def _node(self, event: Any, level: int) -> Node:
         self.line = event.start_mark.line + 1
         node = Node(self._path, self.line, "")
         if isinstance(event, yaml.AliasEvent):
@@ -153,16 +160,16 @@ class _Builder:
     def _children(self, parent: Node, level: int) -> Iterator[Node]:
         parent.depth = 1
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
-            child = self.node(event, level)
-            parent.size += child.size
-            parent.characters += child.characters
-            parent.depth = max(parent.depth, child.depth + 1)
-            if parent.size > self._max_values or parent.characters > self._max_characters:
-                limits = f"{self._max_values:,} values or {self._max_characters >> 20} MiB"
-                raise child.fault(
-                    f"With its aliases written out, it is over {limits}.", "Use less."
-                )
-            yield child
+            yield self._counted(self._node(event, level), parent)
+
+    def _counted(self, child: Node, parent: Node) -> Node:
+        parent.size += child.size
+        parent.characters += child.characters
+        parent.depth = max(parent.depth, child.depth + 1)
+        if parent.size > self._max_values or parent.characters > self._max_characters:
+            limits = f"{self._max_values:,} values or {self._max_characters >> 20} MiB"
+            raise child.fault(f"With its aliases written out, it is over {limits}.", "Use less.")
+        return child
 
     def _mapping(self, children: Iterator[Node]) -> dict[str, Node]:
         own: dict[str, Node] = {}
