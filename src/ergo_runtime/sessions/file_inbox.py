@@ -26,16 +26,23 @@ def put(folder: str, posted: Posted) -> None:
 
 def waiting(folder: str) -> list[Posted]:
     messages = []
-    for path in sorted(Path(folder).glob("*.json")):
+    for path in sorted(_files(folder)):
         try:
-            with suppress(FileNotFoundError):  # withdrawn meanwhile
-                messages.append(msgspec.json.decode(path.read_bytes(), type=Posted))
+            with suppress(FileNotFoundError), open(path, "rb", buffering=0) as file:  # or withdrawn
+                messages.append(msgspec.json.decode(file.readall(), type=Posted))
         except msgspec.DecodeError:
             raise StoreError("This is not a queued message.", "Remove it.", path=path) from None
     return messages
 
 
 def remove(folder: str, posted_id: str) -> None:
-    for path in Path(folder).glob("*.json"):
-        if path.stem.partition("-")[2] == posted_id:
-            path.unlink(missing_ok=True)
+    for path in _files(folder, f"-{posted_id}.json"):
+        Path(path).unlink(missing_ok=True)
+
+
+def _files(folder: str, ending: str = ".json") -> list[str]:
+    """Plain strings, as a full inbox is listed again for each message."""
+    try:
+        return [f"{folder}/{name}" for name in os.listdir(folder) if name.endswith(ending)]
+    except FileNotFoundError:
+        return []
