@@ -51,3 +51,11 @@ def sized(path, size, start="", fill=b" "):
     path.write_bytes(start.ljust(min(size, 64 * MIB), fill))
     os.truncate(path, size)
     return path
+
+
+def refusal(outcome):
+    """The first tool's error, or else the end of a failed command's output."""
+    for line in outcome.output.splitlines():
+        if line.startswith('{"type":"tool_finished"') and '"isError":true' in line:
+            return json.loads(line)["result"]["content"][0]["text"]
+    return outcome.output[-1500:] if outcome.code else ""

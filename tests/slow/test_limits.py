@@ -22,11 +22,12 @@ from typing import NamedTuple
 
 import pytest
 
+from ..cli.pi_sessions import PiSession
 from ..core.kit import write_agent
 from ..core.model_server import CHAT
 from ..core.test_attachments import PDF, png
 from ..service.kit import Puppet, call, delegate, script
-from .limits_kit import MIB, capped, sized
+from .limits_kit import MIB, capped, refusal, sized
 
 HEADER = "---\nname: a\ndescription: An agent.\n---\nWork.\n"
 DONE = script("Done.")
@@ -135,6 +136,24 @@ def case_file(ergo, size):
     return "test", sized(ergo.cwd / "tests" / "a.yaml", size, case)
 
 
+def aliased_cases(ergo, values):
+    """Each case has some 100,000 values, which the first one writes out."""
+    write_agent(ergo.cwd, "a")
+    case = "---\nname: c{}\nprompt: Go.\nreplies: [Done.]\nexpect: {{status: completed}}\n"
+    case += "stubs: {{web_search: {}}}\n"
+    first = case.format("", f"&all [&some [{'0,' * 998}], {'*some,' * 99}]")
+    more = (case.format(at, "*all") for at in range(1, -(-values // 100_000)))
+    (ergo.cwd / "a.yaml").write_text(first + "".join(more))
+    return "test", "a.yaml"
+
+
+def manifest(ergo, size):
+    write_agent(ergo.cwd, "a")
+    ergo("package", "--agent", "a", "--root", ".", "--output", built := ergo.home / str(size))
+    sized(built / "package.json", size, (built / "package.json").read_text())
+    return "install", built, "--yes"
+
+
 def archive(entry):
     def command(ergo, size):
         name, length = entry(size)
@@ -147,6 +166,14 @@ def archive(entry):
         return "install", "./p.tgz", "--yes"
 
     return command
+
+
+def long_header(ergo, size):
+    agent = tarfile.TarInfo("agents/a.md")
+    agent.size, agent.pax_headers = len(HEADER), {"comment": "x" * size}
+    with tarfile.open(ergo.cwd / "p.tar", "w") as packed:
+        packed.addfile(agent, io.BytesIO(HEADER.encode()))
+    return "install", "./p.tar", "--yes"
 
 
 def crowded_archive(ergo, entries):
@@ -248,10 +275,14 @@ LIMITS = {
     "graph-aliases": Limit(500_000, "500,000 values", graph(aliased), leeway=1000),
     "yaml-depth": Limit(64, "64 deep|nesting depth", graph(deep_node)),
     "case-file": Limit(16 * MIB, "16 MiB", case_file),
+    "case-values": Limit(2_000_000, "2,000,000 values", aliased_cases),
+    "manifest": Limit(64 * MIB, "64 MiB", manifest, 220, times=1),
     "archive-depth": Limit(64, "64 folders", archive(lambda n: ("/".join("d" * n), 0))),
     "archive-ratio": Limit(64 * MIB, "64 MiB", archive(lambda n: ("data", n - len(HEADER)))),
+    "archive-header": Limit(16 * MIB - 20_000, "16 MiB", long_header, times=4, leeway=20_000),
     "archive-entries": Limit(200_000, "200,000", crowded_archive, times=1),
-    "package": Limit(256 * MIB, "256 MiB", package, 400),
+    # The agent, the README and the manifest count too.
+    "package": Limit(256 * MIB - 10_000, "256 MiB", package, 400, leeway=10_000),
     "reply": Limit(
         2_000_000, "2,000,000", playing(lambda n: [{"stream": n}]), times=20, leeway=500_000
     ),
@@ -311,14 +342,6 @@ def model(ergo, talker):
     talker.requests.clear()
 
 
-def refusal(outcome):
-    """The first tool's error, or else the end of a failed command's output."""
-    for line in outcome.output.splitlines():
-        if line.startswith('{"type":"tool_finished"') and '"isError":true' in line:
-            return json.loads(line)["result"]["content"][0]["text"]
-    return outcome.output[-1500:] if outcome.code else ""
-
-
 @pytest.mark.parametrize("limit", LIMITS.values(), ids=LIMITS)
 def test_the_most_works_and_more_is_refused_by_name(ergo, limit):
     past = limit.most + limit.leeway + 1
@@ -357,13 +380,48 @@ def test_a_change_may_not_make_a_file_too_large_to_read(ergo):
     assert "1 MiB" in ergo(*ADD_SERVER, code=2).stderr and path.stat().st_size == before
 
 
-def test_an_import_takes_a_few_times_its_size_and_at_most_1_gib(ergo):
+def test_nothing_is_packaged_that_is_too_large_to_install(ergo):
+    assert "256 MiB" in refusal(capped(ergo, *package(ergo, 256 * MIB)))
+    assert not list(ergo.home.glob("*package*"))
+
+
+def test_a_lock_file_is_read_up_to_128_mib_and_never_written_larger(ergo):
+    write_agent(ergo.home / "a", "a")
+    lock = ergo.config / "ergo" / "ergo.lock.json"
+    start = '{"version": 1, "packages": {"old": {"files": {}, "source": "/'
+    sized(lock, 128 * MIB + 1, start)
+    assert "128 MiB" in refusal(capped(ergo, "remove", "old"))
+    lock.write_text(start.ljust(128 * MIB - 4, "x") + '"}}}')
+    assert "would be larger than 128 MiB" in refusal(capped(ergo, "install", ergo.home / "a", "-y"))
+    assert lock.stat().st_size == 128 * MIB
+    assert capped(ergo, "remove", "old").code == 0
+
+
+def test_an_import_takes_a_few_times_its_size_and_at_most_512_mib(ergo):
     session = json.loads(ergo(*RUN, "--json").stdout.splitlines()[-1])["sessionId"]
     for _ in range(4):
         ergo("run", "-", "--session", session, input=DONE.ljust(16_000_000, "x"))
     (log,) = ergo.config.glob(f"ergo/sessions/**/*{session}.jsonl")
     imported = capped(ergo, "sessions", "import", log)
-    assert imported.code == 0 and imported.peak_mib < 400
-    for size in (2**30 + 1, 100 << 30):
+    assert imported.code == 0 and imported.peak_mib < 300
+    for size, said in ((512 * MIB, "not a session"), (512 * MIB + 1, "512 MiB")):
         refused = capped(ergo, "sessions", "import", sized(ergo.cwd / "log.jsonl", size))
-        assert "1 GiB" in refusal(refused) and refused.peak_mib < REFUSAL_MIB
+        assert said in refusal(refused) and refused.peak_mib < REFUSAL_MIB
+
+
+def test_a_small_session_of_pis_cannot_be_copied_into_a_huge_one(ergo):
+    pi = PiSession()
+    pi.say("user", "x" * MIB)
+    edited = pi.say("user", "Hello.")
+    for _ in range(5000):  # what brings back an omitted message needs a copy of the whole context
+        for replacement in (None, {"content": "Again."}):
+            pi.add("context_edit", targetId=edited, replacement=replacement)
+    refused = capped(ergo, "sessions", "import", pi.save(ergo.cwd / "pi.jsonl"))
+    assert "128 MiB" in refusal(refused) and refused.peak_mib < 250
+
+
+def test_an_import_sums_up_its_torn_lines(ergo):
+    path = PiSession().save(ergo.cwd / "pi.jsonl")
+    path.write_text(path.read_text() + "{\n" * 1000)
+    said = ergo("sessions", "import", path).stderr
+    assert said.count("warning") == 21 and "1,000 such lines" in said

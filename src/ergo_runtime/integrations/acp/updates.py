@@ -17,7 +17,7 @@ from .pipes import Fault
 M = TypeVar("M", bound=BaseModel)
 
 MAX_CHARACTERS = 16_000_000
-MAX_REPORTS = 50_000
+MAX_REPORTS, _MAX_BULK = 50_000, 64_000_000
 _MAX_ITEMS = 1000
 _DETAIL = 4000
 _LINE = 500
@@ -130,8 +130,9 @@ class Updates:
 
     async def _report(self, report: events.Report) -> None:
         self._reports, self._bulk = self._reports + 1, self._bulk + len(json_text(report))
-        if self._reports > MAX_REPORTS or self._bulk > 4 * MAX_CHARACTERS:
-            raise Fault("sent more updates of its tool calls and plans than one prompt may have.")
+        if self._reports > MAX_REPORTS or self._bulk > _MAX_BULK:
+            limits = f"{MAX_REPORTS:,} updates of its calls and plans, or {_MAX_BULK:,} characters"
+            raise Fault(f"sent over {limits} of them, for one prompt.")
         await self._agent.tree.journal.record(self._agent.thread, Reported(report))
 
     def _line(self, text: str) -> str:
