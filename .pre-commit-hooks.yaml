@@ -12,6 +12,6 @@
       | skills/.*
       | graphs/[^/]*\.ya?ml
       | (AGENTS|CLAUDE|SKILL|.*\.agent)\.md
-      | package\.json
+      | (package|\.mcp|\.pi/mcp)\.json
       | pyproject\.toml
     )$

@@ -55,6 +55,9 @@ def flagged(words: Sequence[str]) -> Iterator[tuple[str, str]]:
     for before, word in zip(["", *words], words, strict=False):
         is_value = re.fullmatch(r"--?[\w-]+", before) and not word.startswith("-")
         yield before if is_value else "", word
+        if " -" in word:  # a line of its own, as after `sh -c`, in which `$NAME` is no key
+            line = re.sub(r"""(?<=[ "])\$([A-Z_][A-Z\d_]*)\b""", r"${\1}", word)
+            yield from flagged([part.strip("'\"") for part in line.split()])
 
 
 def keys_among(words: Sequence[str]) -> list[str]:
@@ -64,8 +67,6 @@ def keys_among(words: Sequence[str]) -> list[str]:
 def secrets_among(words: Sequence[str]) -> list[str]:
     """With all else that could be one. Longest first."""
     found = keys_among(words) + _USERS_PASSWORD.findall(" ".join(map(spelt_out, words)))
-    for line in (word for word in words if " -" in word):  # as after `sh -c`
-        found += keys_among([part.strip("'\"") for part in line.split()])
     for word in (VARIABLE.sub(lambda variable: variable[2] or " ", word) for word in words):
         for _, user, _, rest in URL.findall(word):
             values = (v for name, v in _PARAMETER.findall(rest) if not name.endswith("version="))

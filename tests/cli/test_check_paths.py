@@ -150,3 +150,10 @@ def test_copies_are_no_fault_and_a_translation_is_one_warning(ergo):
     # A root loads neither of two files with one name, however alike they are.
     tree(ergo.cwd / "kit/one", {"agents/old/a.md": agent("a", body="Go.")})
     assert ("kit/one/agents/old/a.md", "duplicate-name") in check(ergo, "kit/one")
+
+
+def test_a_path_that_only_starts_like_the_working_folder_is_shown_whole(ergo):
+    beside = ergo.cwd.with_name(f"{ergo.cwd.name}-two")
+    write_agent(beside, "a", role="main", tools="subagent", delegates="b")
+    write(beside / "agents/b.md", "---\ndescription: B\nrole: nonsense\n---\nHi")
+    assert f"Mend {beside}/agents/b.md." in ergo("check", beside, code=1).stdout

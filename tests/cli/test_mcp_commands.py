@@ -98,6 +98,7 @@ def test_adding_at_once_loses_none(ergo):
         (["x"], {"env": ["API_KEY=${A:-abc123}"]}),
         (["x", SECRET], {}),
         (["x", "--api-key", "abc123"], {}),
+        (["sh", "-c", "x --api-key 'abc123'"], {}),
         (["x", "--header", "Authorization: Bearer abc123def"], {}),
         (["x", "postgres://me:abc123@db/x"], {}),
         (["x", "ghp_" + "a" * 30], {}),
@@ -117,7 +118,8 @@ def test_references_and_ordinary_values_are_no_secrets(ergo):
     env = ["API_KEY", "B_TOKEN=${B}", "SSH_KEY=~/.ssh/id", "AUTH=false", "LEVEL=debug"]
     add(ergo, "x", "--header", "Authorization: Bearer ${T}", "--token=${T}", env=env, project=True)
     add(ergo, "https://h.test/?key=${K}", name="t", bearer_env="T", project=True)
-    assert list(servers(ergo.cwd / ".pi/mcp.json")) == ["s", "t"]
+    add(ergo, "sh", "-c", 'x --token "$T" --verbose', name="u", project=True)
+    assert list(servers(ergo.cwd / ".pi/mcp.json")) == ["s", "t", "u"]
 
 
 def test_p5_adding_to_a_project_keeps_its_trust_but_gives_none(ergo):
@@ -152,6 +154,8 @@ def test_check_show_and_list_tell_the_truth_about_grants(ergo):
         ("unknown-server", "note"),
         ("unknown-server", "warning"),
     ]
+    named = json.loads(ergo("check", "--json", ".mcp.json").stdout)
+    assert sorted(f["code"] for f in named["findings"]) == ["bad-mcp", "secret-in-mcp"]
     assert json.loads(ergo("show", "a", "--json").stdout)["mcp"] == {
         "mcp:tracker": "untrusted",
         "mcp__trakcer__find": "not set up",

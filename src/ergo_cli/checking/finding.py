@@ -1,6 +1,7 @@
 """One thing that `ergo check` has to say, and the codes that it may have."""
 
 import os
+import re
 from typing import Literal
 
 import msgspec
@@ -68,14 +69,19 @@ class Finding(msgspec.Struct, frozen=True):
     def relative_to(self, folder: str | os.PathLike[str]) -> "Finding":
         """With the paths under that folder shortened, and fit to be encoded."""
         prefix = os.path.join(folder, "")
-        inside = prefix if prefix != os.sep else "\0"
+        # Not where it is only a part of another path.
+        whole = re.compile(rf"(?<![\w./-]){re.escape(prefix[:-1] or chr(0))}(/|(?![\w-]|\.\w))")
+
+        def shortened(text: str) -> str:
+            return well_formed(whole.sub(lambda found: "" if found[1] else ".", text))
+
         return Finding(
             self.severity,
             self.code,
             well_formed(self.path.removeprefix(prefix)),
             self.line,
-            well_formed(self.message.replace(inside, "")),
-            well_formed(self.fix.replace(inside, "").replace(inside[:-1] or "\0", ".")),
+            shortened(self.message),
+            shortened(self.fix),
             tuple(well_formed(path.removeprefix(prefix)) for path in self.related),
         )
 

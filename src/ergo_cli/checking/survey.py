@@ -62,7 +62,10 @@ def survey(paths: Sequence[str]) -> Survey:
             continue
         # A linked file belongs to the root that has the link.
         path = given.resolve() if given.is_dir() else given.parent.resolve() / given.name
-        if paths and (scope := enclosing(path) or _loose(path)):
+        if path.name == ".mcp.json" or path.parts[-2:] == (".pi", "mcp.json"):
+            result.findings += server_findings(path)
+            result.files.add(str(path))
+        elif paths and (scope := enclosing(path) or _loose(path)):
             parts.setdefault(scope, []).append(path)
         elif is_graph_path(text) and path.is_file() and any(signs_of_a_graph(path)):
             _check_graph(path, result)
