@@ -31,10 +31,6 @@ def _run() -> None:
     except ErgoError as error:
         note(f"error: {error}")
         sys.exit(2 if isinstance(error, InputError) else 1)
-    except BrokenPipeError:
-        # Python flushes stdout once more as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(1)
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         note(f"error: {place}{error.strerror or error}.")

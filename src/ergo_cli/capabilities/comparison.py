@@ -13,7 +13,7 @@ from ergo_runtime.resources.profile import MAY_DELEGATE_TO, Profile, name_key
 from ergo_runtime.resources.root import Root
 
 from ..checking.hidden import plain_line, revealed
-from .graph import Graph, Node, Reach, chain_text
+from .graph import Graph, Node, Reach, ability_text, chain_text
 from .procedures import Procedure, graph_key, procedures, recast
 from .prompts import PromptChange, numbered, prompt_changes
 
@@ -148,7 +148,7 @@ class _Judge:
             yield Change(name, "graph-added", bool(own), text, own)
         elif old is None:
             usual = [Ability("model", RUNS_MODEL)]
-            own = [_text(ability) for ability in in_order(beyond(new.own, usual))]
+            own = [ability_text(ability) for ability in in_order(beyond(new.own, usual))]
             text = f"is a new {new.profile.role} agent with {listed(own, 14) or 'no tools'}"
             yield Change(name, "agent-added", bool(own), text, own)
         else:
@@ -189,7 +189,7 @@ class _Judge:
             yield _difference(name, "delegates", sorted(names), gained)
         by_chain: dict[tuple[Node, ...], list[str]] = {}
         for ability in in_order(self._reached(node, other)):
-            by_chain.setdefault(node.chain_to(ability), []).append(_text(ability))
+            by_chain.setdefault(node.chain_to(ability), []).append(ability_text(ability))
         for chain, items in by_chain.items():
             yield _difference(name, "reach", items, gained, chain)
 
@@ -205,10 +205,6 @@ class _Judge:
 
 
 _NOBODY = Reach([])
-
-
-def _text(ability: Ability) -> str:
-    return f"model: {ability}" if ability.kind == "model" else str(ability)
 
 
 def _difference(

@@ -150,3 +150,7 @@ def _as_trusted(root: Root) -> Root:
 
 def chain_text(chain: Sequence[Node]) -> str:
     return " > ".join(node.profile.name for node in chain)
+
+
+def ability_text(ability: Ability) -> str:
+    return f"model: {ability}" if ability.kind == "model" else str(ability)

@@ -9,7 +9,7 @@ from ergo_runtime.resources.root import Root
 from ergo_runtime.tools.listing import counted
 
 from ..checking.hidden import plain_line
-from .graph import Graph, Node, chain_text
+from .graph import Graph, Node, ability_text, chain_text
 from .procedures import Procedure, procedures
 
 _TOOLS_LISTED = 14
@@ -60,9 +60,7 @@ def _powers(node: Node, reached: list[Ability]) -> str:
         shown = [
             f"{ability} ({chain_text(node.chain_to(ability))})"
             if ability.changes_things
-            else f"model: {ability}"
-            if ability.kind == "model"
-            else ability
+            else ability_text(ability)
             for ability in more
         ]
         parts.append(f"through them {listed(shown)}")

@@ -27,14 +27,11 @@ class PlainView:
             case events.ToolStarted(call=call) if call.name not in ("subagent", "todo"):
                 self._line(event, wording.call_summary(call) + wording.SANDBOXED * event.confined)
             case events.ToolFinished(result=result) if result.is_error:
-                self._line(
-                    event,
-                    f"{wording.one_line(result.tool_name)}: {wording.failure_summary(result)}",
-                )
-            case events.ToolFinished(result=result) if (
-                todos := wording.todos_of(result)
-            ) is not None:
-                self._show_todos(event, todos)
+                tool = wording.one_line(result.tool_name)
+                self._line(event, f"{tool}: {wording.failure_summary(result)}")
+            case events.ToolFinished(result=result):
+                if (todos := wording.todos_of(result)) is not None:
+                    self._show_todos(event, todos)
             case events.Reported(report=events.Plan() as plan):
                 self._show_todos(event, wording.plan_todos(plan))
             case events.Reported(report=events.OwnCall() as own):

@@ -11,6 +11,7 @@ from ergo_agent.views.wording import one_line
 from ergo_runtime.text import excerpt
 
 _LINES, _CHARACTERS, _DEEPEST = 6, 600, 12
+_MARKS = {"call": "→ ", "delegate": "delegate "}
 
 
 def table(summaries: Sequence[SessionSummary], *, with_folders: bool) -> str:
@@ -49,12 +50,9 @@ def _lines(items: Sequence[Item], indent: str, width: int, full: bool) -> Iterat
         lines = text.rstrip().split("\n")
         if not full and item.kind not in ("user", "assistant"):
             more = [f"… {len(lines) - _LINES:,} more lines"] if len(lines) > _LINES + 1 else []
-            lines = [
-                excerpt(line, _CHARACTERS) for line in (lines[:_LINES] if more else lines)
-            ] + more
-        label = {"call": "→ ", "delegate": "delegate "}.get(item.kind, "") + one_line(
-            item.title, 80
-        )
+            shown = lines[:_LINES] if more else lines
+            lines = [*(excerpt(line, _CHARACTERS) for line in shown), *more]
+        label = _MARKS.get(item.kind, "") + one_line(item.title, 80)
         first = f": {lines.pop()}" if len(lines) == 1 and text else ""
         yield f"{item.seq:{width}}  {indent}{label}{first}"
         yield from (f"{'':{width}}  {indent}│ {line}".rstrip() for line in lines if text)
