@@ -59,4 +59,4 @@ class HeadTooLarge(Refusal):
 
 
 class Unavailable(StoreError):
-    """The database can't be reached just now."""
+    """The database or the queue can't be used just now. Any caller may read why."""

@@ -34,7 +34,8 @@ def test_a_drain_ends_waits_keeps_secrets_and_exits_cleanly(ergo, puppet):
             server.process.terminate()
             assert "result" not in [event["type"] for event in events]
             assert waiting.result()["status"] == "running"
-        assert api.get("/readyz", code=503)["error"]["code"] == "draining"
+        fault = api.get("/readyz", code=503)["error"]
+        assert fault["code"] == "draining" and "shutting down" in fault["message"]
         api.get("/healthz")
         (ergo.cwd / "go").touch()
         assert server.process.wait(60) == 0

@@ -93,8 +93,8 @@ def _reply(status: int, message: str, code: str, headers: Mapping[str, str] | No
 
 
 def _discreet(error: ErgoError, status: int) -> str:
-    if isinstance(error, StoreError) and status >= 500:
-        return "The database is not available." if status == 503 else "The database failed."
+    if isinstance(error, StoreError) and status == 500:
+        return "The database failed."
     place = f"{os.path.basename(error.path)}: " if error.path else ""
     return place + _FOLDERS.sub("", excerpt(f"{error.cause} {error.fix}".rstrip(), _LONGEST))
 
