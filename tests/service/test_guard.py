@@ -104,6 +104,7 @@ def test_bad_input_is_told_its_cause(api):
         reply = api.request("POST", "/v1/runs", body, JSON)
         assert refusal(reply)[0] == 400 and cause in reply.json["error"]["message"], reply.raw
         assert secret[:100].encode() not in reply.raw
+    assert refusal(api.request("POST", "/v1/runs", b'{"agent": "a\\u0000"}')) == (400, "bad-json")
     form = {"Content-Type": "application/x-www-form-urlencoded"}
     assert refusal(api.request("POST", "/v1/runs", b"{}", form)) == (415, "bad-content-type")
     assert "parameter `limit`" in api.get("/v1/runs?limit=0", code=400)["error"]["message"]

@@ -15,7 +15,8 @@ _PROSE = {"prompt", "text", "messages", "answer", "reason", "metadata"}
 
 
 def is_json(content_type: str) -> bool:
-    kind = content_type.partition(";")[0].strip().lower()
+    """Older releases of FastAPI also parse a body that names no type."""
+    kind = content_type.partition(";")[0].strip().lower() or "application/json"
     return kind == "application/json" or (kind.startswith("application/") and kind[-5:] == "+json")
 
 
