@@ -7,7 +7,7 @@ from math import inf
 from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import Connection, bindparam, delete, insert, select
+from sqlalchemy import Connection, bindparam, delete, insert, literal, select
 
 from ergo_runtime.errors import StoreError
 from ergo_runtime.sessions.entries import EntryBase, Header
@@ -58,15 +58,17 @@ def create(
 def copy(
     db: Connection, source: str, count: int, header: Header, more: Sequence[EntryBase]
 ) -> None:
-    """With the source's owner and workspace. Entries go as bytes, since some may be unknown."""
+    """With the source's owner and workspace. The entries never leave the database."""
+    leases.lock(db, [source])  # so that it isn't deleted between these statements
     if not (row := db.execute(select(sessions).where(sessions.c.id == source)).first()):
         raise unknown_session(source)
-    bodies = list(db.scalars(_ENTRIES.limit(count), {"key": source, "after": 0}))
-    bodies += map(msgspec.json.encode, more)
     kept = {"title": row.title, "agent": row.agent, "name": name_of(more)[:255]}
-    kept |= {"seq": len(bodies)}
+    kept |= {"seq": count + len(more)}
     db.execute(insert(sessions), session_row(header, row.owner, row.workspace) | kept)
-    db.execute(_ADD_ENTRY, _rows(header.id, 0, bodies))
+    shared = select(literal(header.id), entries.c.seq, entries.c.body)
+    shared = shared.where(entries.c.session_id == source, entries.c.seq <= count)
+    db.execute(_ADD_ENTRY.from_select(["session_id", "seq", "body"], shared))
+    db.execute(_ADD_ENTRY, _rows(header.id, count, list(map(msgspec.json.encode, more))))
     searching.copy(db, source, count, header.id)
 
 
