@@ -24,8 +24,6 @@ from .streams.hub import Hub
 from .streams.polling import RunAt
 from .streams.replaying import Replay
 
-__all__ = ["Bursts", "Feeds", "Frame", "log_of"]
-
 Bursts = AsyncGenerator[list[Frame], None]
 """Frames to be written together. Bad input is raised before the first."""
 
@@ -100,11 +98,9 @@ class Feeds:
             if not (is_told or (had_unlogged and was_at_rest)):
                 yield [frames.unlogged_result(run, seq)]
 
-    async def of_run(
-        self, run: RunInfo, caller: Caller, after: int = 0
-    ) -> AsyncGenerator[Frame, None]:
+    async def of_run(self, run: RunInfo, caller: Caller) -> AsyncGenerator[Frame, None]:
         """Until the run has ended or waits for a human, or the service closes."""
-        async with aclosing(self.run_bursts(run.id, caller, after)) as bursts:
+        async with aclosing(self.run_bursts(run.id, caller, 0)) as bursts:
             async for burst in bursts:
                 for frame in burst:
                     yield frame

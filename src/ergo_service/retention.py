@@ -14,7 +14,7 @@ from .config import Config
 from .deleting import delete_session
 from .records import ACTIVE
 from .storage.database import Database
-from .storage.engines import Clock
+from .storage.leases import IS_FREE
 from .storage.tables import attached, attachments, runs, sessions
 from .work.workspaces import checkpoints_folder
 
@@ -50,11 +50,8 @@ def _idle(cutoff: float) -> ColumnElement[bool]:
     # A run that the service stopped, and not a limit, was never brought to rest: it awaits a human.
     stranded = (sessions.c.status == "stopped") & (runs.c.status == "stopped") & (runs.c.claims > 0)
     alive = or_(runs.c.status.in_(ACTIVE), stranded, runs.c.updated >= cutoff)
-    return (
-        (sessions.c.updated < cutoff)
-        & or_(sessions.c.lease_until.is_(None), sessions.c.lease_until < Clock())
-        & ~exists().where(runs.c.session_id == sessions.c.id, alive)
-    )
+    is_in_use = exists().where(runs.c.session_id == sessions.c.id, alive)
+    return (sessions.c.updated < cutoff) & IS_FREE & ~is_in_use
 
 
 async def _delete_sessions(database: Database, checkpoints: Checkpoints, cutoff: float) -> int:

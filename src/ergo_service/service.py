@@ -78,7 +78,8 @@ class Service:
     async def drain(self) -> None:
         """Readiness goes false, waits and streams end, and runs stop at their next step."""
         if not self.draining:
-            self.draining = self.watcher.closing = True
+            self.draining = True
+            self.watcher.close()
             self.feeds.close()
             await self.queue.drain()
 

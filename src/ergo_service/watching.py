@@ -17,10 +17,8 @@ from .streams.hub import POLL_SECONDS, SECONDS_PER_KEY
 from .streams.polling import by_keys
 
 _NAMED = table.c.id.in_(bindparam("keys", expanding=True))
-_STATUSES, _ROWS = (
-    select(table.c.id, table.c.status).where(_NAMED),
-    select(*runs.SHOWN).where(_NAMED),
-)
+_STATUSES = select(table.c.id, table.c.status).where(_NAMED)
+_ROWS = select(*runs.SHOWN).where(_NAMED)
 
 _Waiter = asyncio.Future[RunInfo | None]
 """Gets None if it should look for itself."""
@@ -33,18 +31,13 @@ class Watcher:
         """By session, each with its run's id."""
         self._stale: set[str] = set()
         self._stirred = asyncio.Event()
-        self._closing = False
+        self._closed = False
         database.listeners.append(self._notice)
 
-    @property
-    def closing(self) -> bool:
-        """Once it is set, nobody waits."""
-        return self._closing
-
-    @closing.setter
-    def closing(self, closing: bool) -> None:
-        self._closing = closing
-        for waiters in self._waiters.values() if closing else ():
+    def close(self) -> None:
+        """From now on nobody waits."""
+        self._closed = True
+        for waiters in self._waiters.values():
             for waiter in waiters:
                 _answer(waiter, None)
 
@@ -56,7 +49,7 @@ class Watcher:
         """Once it has ended or waits for a human; else as it is when the time is up."""
         if not caller.sees(run.caller):
             raise NotFound("run", run.id)
-        if self._closing or run.status not in UNDER_WAY:
+        if self._closed or run.status not in UNDER_WAY:
             return await self.run(run.id, caller)
         loop = asyncio.get_running_loop()
         waiter: _Waiter = loop.create_future()

@@ -1,6 +1,6 @@
 """What a run can be started with."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from fastapi import APIRouter, Path, Query
 from msgspec.structs import asdict
@@ -22,6 +22,9 @@ from ..storage.tables import runs, sessions
 from ..streams.polling import Span
 from .context import Call, Reading
 from .replies import Json, Page, returns
+
+if TYPE_CHECKING:
+    from ergo_runtime.patterns.graph import Graph
 
 router = APIRouter(prefix="/v1/agents", tags=["agents"])
 
@@ -72,15 +75,21 @@ class CommandInfo(Shown):
     description: str
 
 
-def policy_for(call: Call) -> Policy:
+def _policy_for(call: Call) -> Policy:
     return call.service.hosting.policy_within(
         None, (), call.service.workspaces.isolates(call.caller.name)
     )
 
 
+async def offers_for(call: Call) -> list[Offer]:
+    """What this caller could start, by name."""
+    roster = await roster_of(call.service.hosting)
+    return roster.offers(external=starts_external(_policy_for(call)))
+
+
 async def _find(call: Call, name: str, kind: AgentKind | None) -> tuple[Roster, Offer]:
     roster = await roster_of(call.service.hosting)
-    return roster, roster.find(name, kind, external=starts_external(policy_for(call)))
+    return roster, roster.find(name, kind, external=starts_external(_policy_for(call)))
 
 
 @router.get("", **returns(Page[AgentInfo]))
@@ -93,10 +102,10 @@ async def list_agents(
     limit: Annotated[int, Query(ge=1, le=5000)] = 500,
 ) -> Json:
     """Those that this caller could start, by name."""
-    roster, words = await roster_of(call.service.hosting), q.strip().casefold()
+    words = q.strip().casefold()
     found = [
         info
-        for info, *_ in roster.offers(external=starts_external(policy_for(call)))
+        for info, *_ in await offers_for(call)
         if kind in (None, info.kind) and package in (None, info.package) and order_of(info) > cursor
         if words in f"{info.name}\n{info.description}".casefold()
     ]
@@ -106,13 +115,13 @@ async def list_agents(
 @router.get("/{name}", **returns(AgentDetail))
 async def get_agent(call: Reading, name: AgentName, kind: AgentKind | None = None) -> Json:
     """With whom it reaches, and what they can do here. `kind` tells a graph from a namesake."""
-    hosting, policy, is_admin = call.service.hosting, policy_for(call), call.caller.is_admin
+    hosting, policy, is_admin = call.service.hosting, _policy_for(call), call.caller.is_admin
     roster, (info, member, graph) = await _find(call, name, kind)
     folder, profile = call.service.workspaces.folder(call.caller.name, ""), member.profile
 
     def describe() -> AgentDetail:
         reach = Reach(hosting, roster.members, member, policy, folder, leads=bool(graph))
-        nodes, edges = _drawing(Offer(info, member, graph))
+        nodes, edges = _drawing(graph) if graph else ([], [])
         return AgentDetail(
             **asdict(info),
             model="/".join(filter(None, (profile.provider, profile.model))) or None,
@@ -142,12 +151,10 @@ async def list_commands(call: Reading, name: AgentName, kind: AgentKind | None =
     return Json(Page([CommandInfo(*command) for command in sorted(found.items())], None))
 
 
-def _drawing(offer: Offer) -> tuple[list[GraphNode], list[GraphEdge]]:
-    if not offer.graph:
-        return [], []
+def _drawing(graph: "Graph") -> tuple[list[GraphNode], list[GraphEdge]]:
     from ergo_agent.views.routes import ways_from
 
-    plan = offer.graph.plan
+    plan = graph.plan
     edges = [GraphEdge(None, name, "next", "") for name in plan.start]
     for step in plan.steps:
         for way in ways_from(step):

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Path, Query
+from fastapi import APIRouter, Path
 from pydantic import Field
 from sqlalchemy import select
 
@@ -11,10 +11,10 @@ from ergo_runtime.events import Decision
 from ..errors import Conflict
 from ..storage import approvals
 from ..storage.approvals import ApprovalInfo
-from ..storage.paging import numbered
+from ..storage.paging import narrowed, numbered
 from ..storage.tables import approvals as table
-from .bodies import ID, Body
-from .context import Approving, Call, Cursor, Everyone, PageSize, Reading
+from .bodies import Body
+from .context import Approving, Call, Cursor, Everyone, InSession, PageSize, Reading
 from .replies import Json, Page, returns
 
 router = APIRouter(prefix="/v1/approvals", tags=["approvals"])
@@ -41,19 +41,15 @@ class Answer(Body):
 async def list_approvals(
     call: Reading,
     status: Literal["open", "all"] = "open",
-    session_id: Annotated[str | None, Query(alias="sessionId", pattern=ID)] = None,
+    session_id: InSession = None,
     everyone: Everyone = False,
     cursor: Cursor = None,
     limit: PageSize = 50,
 ) -> Json:
     """The oldest first."""
-    owner = call.owner(everyone or (bool(session_id) and call.caller.is_admin))
-    wanted = {
-        "owner": owner,
-        "session_id": session_id,
-        "state": None if status == "all" else status,
-    }
-    query = select(table).filter_by(**{k: v for k, v in wanted.items() if v is not None})
+    owner = call.owner(everyone, session_id)
+    state = None if status == "all" else status
+    query = narrowed(select(table), table, owner=owner, session_id=session_id, state=state)
     query = query.where(table.c.number > (cursor or 0)).order_by(table.c.number)
     rows, more = await call.service.database.read(lambda db: numbered(db, query, limit))
     return Json(Page([approvals.info_of(row._mapping) for row in rows], more))

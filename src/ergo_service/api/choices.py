@@ -15,11 +15,10 @@ from ergo_runtime.permissions.policy import ACTIONS, Mode, stricter
 from ergo_runtime.providers.model import ThinkingLevel
 from ergo_runtime.resources.root import Root
 
-from ..powers import starts_external
 from ..records import Shown
-from ..roster import package_of, roster_of
+from ..roster import package_of
 from ..storage.attachments import MAX_RUN_BYTES
-from .agents import policy_for
+from .agents import offers_for
 from .context import Reading
 from .replies import Json, Page, returns
 
@@ -91,8 +90,7 @@ async def get_choices(call: Reading) -> Json:
 async def list_packages(call: Reading) -> Json:
     """The installed ones, by name. `GET /v1/agents?package=` lists the agents of one."""
     hosting = call.service.hosting
-    offers = (await roster_of(hosting)).offers(external=starts_external(policy_for(call)))
-    counts = Counter(offer.info.package for offer in offers)
+    counts = Counter(offer.info.package for offer in await offers_for(call))
 
     def describe(name: str, root: Root) -> PackageInfo:
         pin = root.pin if isinstance(root, PinnedRoot) else None

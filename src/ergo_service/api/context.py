@@ -25,11 +25,11 @@ class Call:
     def local(self) -> bool:
         return is_local(self.service.config, self.request.headers)
 
-    def owner(self, everyone: bool) -> str | None:
-        """Whose things a listing shows. None is everyone's."""
+    def owner(self, everyone: bool, session_id: str | None = None) -> str | None:
+        """Whose things a listing shows. None is everyone's, as when an admin names a session."""
         if everyone:
             self.caller.require("admin")
-        return None if everyone else self.caller.name
+        return None if everyone or (session_id and self.caller.is_admin) else self.caller.name
 
 
 def _needing(*scopes: Scope) -> object:
@@ -48,6 +48,7 @@ Approving = Annotated[Call, _needing("approve")]
 Administering = Annotated[Call, _needing("admin")]
 
 PathId = Annotated[str, Path(pattern=ID)]
+InSession = Annotated[str | None, Query(alias="sessionId", pattern=ID)]
 PageSize = Annotated[int, Query(ge=1, le=200)]
 Cursor = Annotated[int | None, Query(ge=0, le=2**53, description="From the page before.")]
 PlaceCursor = Annotated[str | None, Query(pattern=PLACE, description="From the page before.")]

@@ -1,20 +1,18 @@
 """The calls that runs in propose mode have left for a human."""
 
-from typing import Annotated
 
 import msgspec
-from fastapi import APIRouter, Query
+from fastapi import APIRouter
 
 from ..idling import idle
 from ..records import Job, RunInfo
 from ..storage import proposals, runs
-from ..storage.paging import numbered
+from ..storage.paging import narrowed, numbered
 from ..storage.proposals import ProposalInfo
 from ..storage.submitting import Submission
 from ..storage.tables import proposals as table
 from .approvals import ApprovalId
-from .bodies import ID
-from .context import Approving, Call, Cursor, Everyone, PageSize, Reading
+from .context import Approving, Call, Cursor, Everyone, InSession, PageSize, Reading
 from .replies import Json, Page, returns
 from .runs import Wait
 from .sessions import session_of
@@ -25,15 +23,14 @@ router = APIRouter(prefix="/v1/proposals", tags=["proposals"])
 @router.get("", **returns(Page[ProposalInfo]))
 async def list_proposals(
     call: Reading,
-    session_id: Annotated[str | None, Query(alias="sessionId", pattern=ID)] = None,
+    session_id: InSession = None,
     everyone: Everyone = False,
     cursor: Cursor = None,
     limit: PageSize = 50,
 ) -> Json:
     """Those that can still be applied, the oldest first."""
-    owner = call.owner(everyone or (bool(session_id) and call.caller.is_admin))
-    wanted = {"owner": owner, "session_id": session_id}
-    query = proposals.WITH_APPLIER.where(*(table.c[k] == v for k, v in wanted.items() if v))
+    owner = call.owner(everyone, session_id)
+    query = narrowed(proposals.WITH_APPLIER, table, owner=owner, session_id=session_id)
     query = query.where(table.c.number > (cursor or 0)).order_by(table.c.number)
     rows, more = await call.service.database.read(lambda db: numbered(db, query, limit))
     return Json(Page(list(map(proposals.info_of, rows)), more))

@@ -11,10 +11,10 @@ from ergo_runtime.budget import Budget
 from .. import intake
 from ..records import RunInfo, RunStatus, Shown
 from ..storage import resending, runs, steering
-from ..storage.paging import numbered
+from ..storage.paging import narrowed, numbered
 from ..storage.tables import runs as table
-from .bodies import ID, Message, ModeChange, NewRun, Resumption
-from .context import Call, Cursor, Everyone, PageSize, PathId, Reading, Running
+from .bodies import Message, ModeChange, NewRun, Resumption
+from .context import Call, Cursor, Everyone, InSession, PageSize, PathId, Reading, Running
 from .replies import Json, Page, returns
 
 router = APIRouter(prefix="/v1/runs", tags=["runs"])
@@ -51,16 +51,15 @@ async def create_run(
 @router.get("", **returns(Page[RunInfo]))
 async def list_runs(
     call: Reading,
-    session_id: Annotated[str | None, Query(alias="sessionId", pattern=ID)] = None,
+    session_id: InSession = None,
     status: RunStatus | None = None,
     everyone: Everyone = False,
     cursor: Cursor = None,
     limit: PageSize = 50,
 ) -> Json:
     """The newest first."""
-    owner = call.owner(everyone or (bool(session_id) and call.caller.is_admin))
-    wanted = {"owner": owner, "session_id": session_id, "status": status}
-    query = select(*runs.SHOWN).filter_by(**{k: v for k, v in wanted.items() if v is not None})
+    owner = call.owner(everyone, session_id)
+    query = narrowed(select(*runs.SHOWN), table, owner=owner, session_id=session_id, status=status)
     if cursor is not None:
         query = query.where(table.c.number < cursor)
     query = query.where(runs.LISTED).order_by(table.c.number.desc())

@@ -125,10 +125,8 @@ async def undo_session(call: Running, session_id: PathId, body: Undoing | None =
     from ergo_runtime.checkpoints.undo import undo
 
     service, body = call.service, body or Undoing()
-    owner, checkpoints = (
-        (await session_of(call, session_id)).caller,
-        service.hosting.runtime.checkpoints,
-    )
+    owner = (await session_of(call, session_id)).caller
+    checkpoints = service.hosting.runtime.checkpoints
     # Snapshots are taken outside the sandbox, where a link swapped in could lead to a neighbour.
     if service.workspaces.isolates(owner) or not checkpoints:
         cause = "There is no undo in a workspace that is kept apart from other callers'."

@@ -16,8 +16,9 @@ from starlette.types import Receive, Scope, Send
 from ergo_runtime import events
 from ergo_runtime.errors import StoreError
 
-from ..feeds import Bursts, Frame
+from ..feeds import Bursts
 from ..streams import frames
+from ..streams.frames import Frame
 
 MEDIA_TYPE = "text/event-stream"
 _HEADERS = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}

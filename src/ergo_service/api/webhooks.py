@@ -11,7 +11,7 @@ from sqlalchemy import Connection, Row, Select, select
 from ..errors import Conflict, NotFound
 from ..records import Shown, moment
 from ..storage import outbox
-from ..storage.paging import numbered
+from ..storage.paging import narrowed, numbered
 from ..storage.tables import outbox as table
 from ..webhooks.endpoints import NAME
 from .bodies import ID
@@ -121,7 +121,7 @@ async def _for_all(
 
 
 def _listing(after: int, **wanted: str | None) -> Select[Any]:
-    query = select(*outbox.SHOWN).filter_by(**{k: v for k, v in wanted.items() if v})
+    query = narrowed(select(*outbox.SHOWN), table, **wanted)
     return query.where(table.c.number > after).order_by(table.c.number)
 
 

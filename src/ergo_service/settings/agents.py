@@ -58,6 +58,7 @@ def listed(host: Host, local: bool) -> Iterator[AgentInfo]:
         files = {project: read_settings(project).external_agents} | files
     for path, entries in files.items():
         own = path == host.home.settings
+        locked = (None if local else "It starts a program.") if own else "It is the project's."
         for name, written in entries.items():
             entry = as_object(written)
             command, *args = masked(_words(entry))
@@ -65,9 +66,7 @@ def listed(host: Host, local: bool) -> Iterator[AgentInfo]:
                 name=name,
                 source=str(path),
                 revision=revision_of(written) if own else None,
-                locked=(None if local else "It starts a program.")
-                if own
-                else "It is the project's.",
+                locked=locked,
                 fault=_fault(host, name, str(path)),
                 command=command,
                 args=args,

@@ -64,7 +64,7 @@ def section(host: Host) -> Section:
 
 
 def listed(host: Host, local: bool) -> Iterator[McpServerInfo]:
-    section(host).entries()
+    section(host).entries()  # raises if the user's file can't be read
     for server in host.mcp.servers:
         entry, oauth = server.entry, as_object(server.entry.keys.get("oauth"))
         locked = "It starts a program." if entry.words and not local else None

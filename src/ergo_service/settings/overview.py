@@ -46,11 +46,8 @@ def _read(service: Service, host: Host, local: bool) -> Overview:
         except InputError as fault:
             return Listing(str(file), str(fault), [])
 
-    fixed = list(_fixed(service, host))
-    saved, locked = (
-        "",
-        next((f"It is set by {f.source}." for f in fixed if f.name == "model"), None),
-    )
+    fixed, saved = list(_fixed(service, host)), ""
+    locked = next((f"It is set by {one.source}." for one in fixed if one.name == "model"), None)
     try:
         saved = models.saved_default(host)
     except InputError as fault:

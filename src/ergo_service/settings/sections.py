@@ -39,10 +39,8 @@ def revision_of(written: object) -> str:
 
 
 def stale(revision: str | None, what: str) -> Conflict:
-    fix, (key_name, dash, _) = (
-        "Read it again, then redo your change.",
-        (revision or "").partition("-"),
-    )
+    fix = "Read it again, then redo your change."
+    key_name, dash, _ = (revision or "").partition("-")
     if dash and key_name != _KEY_NAME:
         cause = f"{what} may have changed: the server has restarted since you read it."
         return Conflict(cause, fix, code="restarted")

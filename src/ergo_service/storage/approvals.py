@@ -83,7 +83,7 @@ def check(approval: ApprovalInfo, decision: Decision) -> None:
 def decide(db: Connection, key: str, caller: Caller, decision: Decision) -> ApprovalInfo:
     leases.lock(db, [key.rpartition("-")[0]])
     check(approval := find(db, key, caller), decision)
-    _record(db, key, "decided", decision)
+    _change(db, key, state="decided", decision=msgspec.json.encode(decision), decided=time.time())
     approval, run = find(db, key, caller), runs.find(db, approval.run_id)
     assert run
     outbox.announce(db, run, "approval.decided", approval)
@@ -102,14 +102,12 @@ def decisions(db: Connection, session_id: str) -> dict[str, Decision]:
 
 def settle(db: Connection, key: str, entry: entries.ApprovalDecided) -> None:
     """An entry that names nobody has withdrawn the question."""
-    state = "settled" if entry.by else "void"
-    db.execute(update(approvals).where(approvals.c.id == key).values(state=state))
+    _change(db, key, state="settled" if entry.by else "void")
 
 
 def void(db: Connection, key: str) -> None:
-    db.execute(update(approvals).where(approvals.c.id == key).values(state="void"))
+    _change(db, key, state="void")
 
 
-def _record(db: Connection, key: str, state: str, decision: Decision) -> None:
-    values = {"state": state, "decision": msgspec.json.encode(decision), "decided": time.time()}
+def _change(db: Connection, key: str, **values: object) -> None:
     db.execute(update(approvals).where(approvals.c.id == key).values(values))

@@ -3,10 +3,10 @@
 import time
 from typing import NamedTuple
 
-from sqlalchemy import Column, Connection, func, or_, select
+from sqlalchemy import Column, Connection, func, select
 
 from ..records import ACTIVE
-from .engines import Clock
+from .leases import IS_FREE
 from .tables import outbox, runs, sessions
 
 
@@ -20,11 +20,8 @@ class Backlog(NamedTuple):
 
 
 def backlog(db: Connection) -> Backlog:
-    now, lease = time.time(), sessions.c.lease_until
-    unattended = sessions.c.due <= now, or_(lease.is_(None), lease < Clock())
-    count, first = db.execute(
-        select(func.count(), func.min(sessions.c.due)).where(*unattended)
-    ).one()
+    now, due = time.time(), sessions.c.due
+    count, first = db.execute(select(func.count(), func.min(due)).where(due <= now, IS_FREE)).one()
     return Backlog(
         _counts(db, runs.c.status, ACTIVE),
         count,

@@ -14,7 +14,6 @@ from ergo_runtime.sessions.store import Lease
 from ..errors import NotFound
 from ..records import ACTIVE, Ending, RunStatus
 from . import approvals, leases, runs
-from .engines import Clock
 from .tables import runs as run_table
 from .tables import sessions
 
@@ -114,14 +113,13 @@ def unattended(db: Connection, before: float, limit: int) -> dict[str, str]:
 
     Each caller's first comes before any caller's second.
     """
-    free = or_(sessions.c.lease_until.is_(None), sessions.c.lease_until < Clock())
     turn = func.row_number().over(partition_by=sessions.c.owner, order_by=sessions.c.due)
-    query = select(*sessions.c["id", "owner"]).where(sessions.c.due <= before, free)
+    query = select(*sessions.c["id", "owner"]).where(sessions.c.due <= before, leases.IS_FREE)
     return dict(db.execute(query.order_by(turn, sessions.c.due).limit(limit)).all())
 
 
 def orders(db: Connection) -> list[Row[Any]]:
     """The running runs that were asked to stop, or to change their mode."""
     asked = or_(run_table.c.cancel, run_table.c.mode.is_not(None))
-    query = select(*run_table.c["id", "session_id", "cancel", "mode"])
+    query = select(*run_table.c["id", "cancel", "mode"])
     return list(db.execute(query.where(run_table.c.status == "running", asked)))

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from sqlalchemy import Connection, Row, bindparam, exists, select, update
+from sqlalchemy import Connection, Row, bindparam, exists, or_, select, update
 
 from ergo_runtime.errors import ErgoError
 from ergo_runtime.sessions.store import Lease, busy, fenced_off, unknown_session
@@ -23,6 +23,7 @@ _LOCK = (
     .order_by(sessions.c.id)
     .with_for_update(of=sessions)
 )
+IS_FREE = or_(sessions.c.lease_until.is_(None), sessions.c.lease_until < Clock())
 UPDATE_SESSION = update(sessions).where(sessions.c.id == bindparam("key"))
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from sqlalchemy import Column, Connection, Row, Select, or_
+from sqlalchemy import Column, Connection, Row, Select, Table, or_
 
 PLACE = r"^[0-9]{1,12}\.[0-9]{1,17}-[0-9a-zA-Z_-]{1,64}$"
 
@@ -20,6 +20,11 @@ class Place(NamedTuple):
     def parse(cursor: str | None) -> "Place | None":
         time, _, key = (cursor or "").partition("-")
         return Place(float(time), key) if cursor else None
+
+
+def narrowed(query: Select[Any], table: Table, **wanted: str | None) -> Select[Any]:
+    """To the rows whose columns have these values. None stands for any."""
+    return query.where(*(table.c[name] == one for name, one in wanted.items() if one is not None))
 
 
 def numbered(db: Connection, query: Select[Any], limit: int) -> tuple[list[Row[Any]], str | None]:

@@ -1,3 +1,5 @@
+"""The routes that OpenAI's clients call."""
+
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import suppress
@@ -14,21 +16,19 @@ from ergo_runtime.resources.profile import name_key
 
 from ... import intake
 from ...errors import NotFound, Unavailable
-from ...powers import starts_external
 from ...records import ACTIVE, RunInfo
-from ...roster import roster_of
-from ...storage import steering
-from ..agents import policy_for
+from ..agents import offers_for
 from ..context import Call, Reading, Running
 from ..failures import failure
 from ..replies import Json, returns
-from ..runs import IdempotencyKey
+from ..runs import IdempotencyKey, cancel_run
 from . import replies
 from .request import ChatRequest, run_for
 
 router = APIRouter(prefix="/v1", tags=["openai"])
 
 _INLINE_BYTES = 100_000
+_STATUSES = {"failed": 424, "stopped": 424, "cancelled": 409}
 _NO_RETRY = {"X-Should-Retry": "false"}
 """A client sends its request again after an error, which would repeat the run's effects."""
 
@@ -58,9 +58,7 @@ async def get_model(call: Reading, model: Annotated[str, Path(max_length=128)]) 
 
 
 async def _names(call: Call) -> list[str]:
-    roster = await roster_of(call.service.hosting)
-    offers = roster.offers(external=starts_external(policy_for(call)))
-    return [offer.info.name for offer in offers if not offer.graph]
+    return [offer.info.name for offer in await offers_for(call) if not offer.graph]
 
 
 async def _require_model(call: Call, model: str) -> None:
@@ -111,9 +109,6 @@ async def create_chat_completion(
     return Json(completion, headers=headers)
 
 
-_STATUSES = {"failed": 424, "stopped": 424, "cancelled": 409}
-
-
 def _failure(run: RunInfo, cause: str = "") -> dict[str, Any]:
     if run.status in ACTIVE:
         cause, code = f"{cause or 'The server is closing.'} The run goes on.", "run-detached"
@@ -142,12 +137,9 @@ async def _awaited(call: Call, run: RunInfo, kept: bool) -> RunInfo:
 
 async def _abandon(call: Call, run: RunInfo) -> None:
     """Closing the connection is the only way that such a client has to say "stop"."""
-    service = call.service
-    if not service.watcher.closing:
+    if not call.service.draining:
         with suppress(ErgoError):
-            await service.database.write(lambda db: steering.cancel(db, run.id, call.caller))
-            service.worker.notice_orders()
-            await service.queue.wake(run.session_id, run.caller)
+            await cancel_run(call, run.id)
 
 
 async def _chunks(call: Call, run: RunInfo, body: ChatRequest, kept: bool) -> AsyncIterator[bytes]:
@@ -177,7 +169,7 @@ async def _chunks(call: Call, run: RunInfo, body: ChatRequest, kept: bool) -> As
             call.service.spawn(_abandon(call, run))
         raise
     if (reason := replies.finish_reason(run)) is None:
-        yield _data(_failure(run, "" if call.service.watcher.closing else "It has been resumed."))
+        yield _data(_failure(run, "" if call.service.draining else "It has been resumed."))
         return
     if rest := narration.conclude(replies.pause_notice(run) if run.approvals else run.text):
         yield chunk({"content": rest})
