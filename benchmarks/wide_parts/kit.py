@@ -90,6 +90,7 @@ class World(ExitStack):
         self.sheet[name, case] = took
 
     def long_run(self) -> str:
+        """Each request repeats those before, so ten times the turns send 100 times the bytes."""
         return script(*(call("read", path=f"files/{n}.txt") for n in range(self.turns)), "Done.")
 
     def writing_run(self) -> str:
