@@ -62,10 +62,9 @@ def collection_layout(folder: Path) -> Layout:
     templates: list[str] = []
     seen = 0
     for parent, folders, files in os.walk(folder):
-        if (seen := seen + len(files) + 1) > MAX_FILES:
-            raise InputError(
-                f"It holds over {MAX_FILES:,} files.", "Name a subfolder.", path=folder
-            )
+        if (seen := seen + len(files) + len(folders)) > MAX_FILES:
+            cause = f"It holds over {MAX_FILES:,} files and folders."
+            raise InputError(cause, "Name a subfolder.", path=folder)
         folders[:] = sorted(name for name in folders if _may_hold_resources(name))
         here = Path(parent).relative_to(folder)
         if skill := next((name for name in files if name.lower() == SKILL_FILE.lower()), None):

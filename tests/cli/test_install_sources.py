@@ -4,6 +4,7 @@ import base64
 import gzip
 import json
 import random
+import socket
 import tarfile
 import threading
 import zipfile
@@ -272,3 +273,11 @@ def test_a_lock_that_cant_be_restored_is_left_alone(ergo, lock, problem):
     tree(ergo.cwd, {".pi/ergo.lock.json": (text := json.dumps({"version": 1} | lock))})
     assert problem in ergo("install", code=2).stderr
     assert (ergo.cwd / ".pi/ergo.lock.json").read_text() == text
+
+
+def test_a_fetch_that_never_ends_is_given_up(monkeypatch):
+    monkeypatch.setattr("ergo_cli.installing.programs.TIMEOUT", 0.2)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    silent = socket.create_server(("127.0.0.1", 0))
+    with silent, pytest.raises(ErgoError, match="didn't finish"):
+        files_of(f"git:http://127.0.0.1:{silent.getsockname()[1]}/repository.git")

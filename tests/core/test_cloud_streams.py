@@ -80,4 +80,4 @@ def test_an_endless_event_is_cut_off(rig, wire, monkeypatch):
         monkeypatch.setattr(module, "MAX_EVENT_BYTES", 2**20)
     start = prelude(2**20 + 1, 0) if wire is CONVERSE else b"data: "
     result = rig.run(wire, [HEAD + chunk(start), *[chunk(b"x" * 2**16)] * 17, HOLD]).result
-    assert "an event of over 1 MB" in result.error and len(rig.requests) == 1
+    assert "an event of over 1 MiB" in result.error and len(rig.requests) == 1

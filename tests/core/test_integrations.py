@@ -137,7 +137,7 @@ def test_no_results_is_said(use, env, body):
         (bocha, whole(200, b"<!doctype html><p>Sign in"), "an HTML page"),
         (bocha, whole(200, {"ok": KEY}), "BOCHA_API_BASE_URL"),
         (bocha, whole(307, Location="/elsewhere"), "answered 307"),
-        (bocha, [b"HTTP/1.0 200 OK\r\n\r\n" + b" " * 9 * 2**20, HOLD], "over 8 MB"),
+        (bocha, [b"HTTP/1.0 200 OK\r\n\r\n" + b" " * 9 * 2**20, HOLD], "over 8 MiB"),
         (bocha, [b"not HTTP\r\n\r\n"], "broke off"),
         (searxng, whole(403, b"<!doctype html>Forbidden"), "add json to search.formats"),
         (searxng, whole(200, {"results": [], "unresponsive_engines": [["a", "b"]]}), "(a: b)"),
@@ -227,6 +227,12 @@ def test_a_refused_image_is_not_paid_for(use, site, workspace, policy, reference
     (workspace / "notes.png").write_text("private")
     said = use(openrouter, fails=True, policy=policy, prompt="p", referencePaths=references)
     assert words in said and not site.requests
+
+
+def test_references_share_one_limit(use, site, workspace):
+    (workspace / "a.png").write_bytes(PNG.ljust(5 << 20))
+    said = use(openrouter, fails=True, prompt="p", referencePaths=["a.png"] * 13)
+    assert "over 64 MiB" in said and not site.requests
 
 
 @pytest.mark.parametrize(

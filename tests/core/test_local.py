@@ -107,6 +107,13 @@ def test_cancelling_while_the_model_loads_stops_the_server(root, llama, settings
     asyncio.run(main())
 
 
+def test_a_model_that_never_loads_is_given_up(root, llama, settings, workspace, monkeypatch):
+    monkeypatch.setattr("ergo_runtime.providers.local.server.MAX_LOAD_SECONDS", 0.2)
+    (workspace / "m.gguf").write_bytes(b"GGUF slow")
+    result = Runtime(root, **settings).run_sync("agent", "Go.")
+    assert "not ready after 0.2 s" in result.error and not llama.alive
+
+
 def test_the_server_ends_when_its_owner_is_killed(root, llama, workspace):
     (workspace / "m.gguf").write_bytes(b"GGUF slow")
     runtime = f"Runtime({str(root)!r}, model='local/m.gguf', env={{'PATH': {str(llama.folder)!r}}})"

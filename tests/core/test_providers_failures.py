@@ -208,7 +208,7 @@ def test_a_runaway_reply_is_dropped_and_not_tried_again(rig, kind):
 def test_an_endless_reply_is_refused(rig, monkeypatch):
     monkeypatch.setattr(transport, "MAX_REPLY_BYTES", 2**20)
     result = rig.run(CHAT, stream(CHAT.text(*["x" * 2**16] * 17))).result
-    assert "a reply of over 1 MB" in result.error and len(rig.requests) == 1
+    assert "a reply of over 1 MiB" in result.error and len(rig.requests) == 1
 
 
 @both_protocols

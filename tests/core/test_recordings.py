@@ -195,3 +195,11 @@ def test_a_graph_is_scripted_recorded_and_checked_before_it_runs(shop):
     graph.write_text(graph.read_text().replace("agent: lead", "agent: nobody"))
     with pytest.raises(InputError, match=r"a\.ergo\.yaml:1: .*both\.yaml:5: Node 'join'"):
         shop.run()
+
+
+def test_a_recording_too_large_to_read_does_not_replace_the_old_one(shop, monkeypatch):
+    old = record(shop, CASE, ["Friday."]).read_bytes()
+    monkeypatch.setattr("ergo_runtime.testing.cases.recording.MAX_BYTES", len(old))
+    with pytest.raises(InputError, match="would be larger"):
+        record(shop, CASE, ["On Friday."])
+    assert shop.case().recording.read_bytes() == old

@@ -66,5 +66,5 @@ def test_a_long_line_in_small_pieces():
 
 
 def test_an_endless_event_is_refused():
-    with pytest.raises(ProviderError, match="over 32 MB"):
+    with pytest.raises(ProviderError, match="over 32 MiB"):
         split([b"data: ", *[b"x" * 2**20] * (MAX_EVENT_BYTES >> 20)])

@@ -3,12 +3,13 @@ import shutil
 
 import pytest
 
-from ergo_runtime import Budget, Decision, InputError, tool
+from ergo_runtime import Budget, Decision, InputError, MemoryStore, Runtime, tool
 from ergo_runtime.events import MessageDelivered
 from ergo_runtime.messages import ToolResult, text_of
 from ergo_runtime.testing import call
 
 from .desk import desk_fixture  # noqa: F401
+from .kit import play, write_agent
 
 
 def heard(played):
@@ -88,3 +89,20 @@ def test_an_empty_message_or_an_unknown_session_is_refused(desk):
     with pytest.raises(InputError, match="no session"):
         asyncio.run(desk.runtime().send("nowhere", "Hello."))
     assert not list(desk.folder.glob("*.inbox"))
+
+
+def test_an_inbox_takes_1000_messages_and_loses_none_when_it_is_full(root):
+    write_agent(root, "agent", role="main", tools="none")
+    store = MemoryStore()
+    session = play(root, ["Ready."], store=store).result.session_id
+
+    async def fill():
+        runtime = Runtime(root, store=store)
+        for number in range(1000):
+            await runtime.send(session, str(number))
+        with pytest.raises(InputError, match="1,000 messages"):
+            await runtime.send(session, "One more.")
+
+    asyncio.run(fill())
+    played = play(root, ["Read."], session=session, store=store)
+    assert heard(played)[3:] == [str(number) for number in range(1000)]

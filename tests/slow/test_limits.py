@@ -1,6 +1,7 @@
 """The limits of docs/limits.md that a command meets: at each, just past it, and far past it.
 
-`test_service_limits.py` has the service's. These are tried where their rigs are:
+`test_service_limits.py` has the service's, and `test_peer_limits.py` those of MCP servers and
+external agents. These are tried where their rigs are:
 
 - MCP and ACP messages: `test_m6_*` in `core/test_mcp_faults.py`, `cli/test_acp.py` and
   `slow/test_mcp_serve_process.py`, which also has the calls at once;

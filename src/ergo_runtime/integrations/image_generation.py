@@ -3,7 +3,7 @@
 import base64
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Annotated, Any
 
 import msgspec
@@ -20,7 +20,7 @@ from .service import Service
 
 DEFAULT_MODEL = "google/gemini-3.1-flash-image"
 FOLDER = "generated-images"
-MAX_REFERENCE_BYTES = 20 * 2**20
+MAX_REFERENCE_BYTES = 64 * 2**20  # in all
 MAX_REFERENCES = 16
 
 
@@ -114,7 +114,7 @@ def image_tool(
             raise ToolError("The prompt is empty.", "Describe the image.")
         stem = "-".join(re.findall("[a-z0-9]+", prompt.lower()))[:40].rstrip("-") or "image"
         _new_path(context, stem, "png")  # refuse before the image is paid for
-        references = await in_thread(lambda: [_reference(context, p) for p in referencePaths or ()])
+        references = await in_thread(lambda: list(_references(context, referencePaths or [])))
         content = [{"type": "text", "text": prompt}, *references] if references else prompt
         model = model or default_model
         body = {
@@ -150,18 +150,20 @@ def _billed(usage: object) -> tuple[float | None, Usage | None]:
     return bill.cost, Usage(bill.prompt_tokens, bill.completion_tokens)
 
 
-def _reference(context: ToolContext, given: str) -> dict[str, Any]:
-    path = context.workspace.resolve(given)
-    shown = context.workspace.shorten(path)
-    with files.explained(shown), files.open_regular(path, shown) as file:
-        data = file.read(MAX_REFERENCE_BYTES + 1)
-    if not (kind := image_type(data[:1024])):
-        raise ToolError("This is no PNG, JPEG, GIF or WebP image.", "Nothing was sent.", path=shown)
-    if len(data) > MAX_REFERENCE_BYTES:
-        cause = f"The image is over {MAX_REFERENCE_BYTES >> 20} MB."
-        raise ToolError(cause, "Use a smaller one.", path=shown)
-    url = f"data:{kind};base64,{base64.b64encode(data).decode()}"
-    return {"type": "image_url", "image_url": {"url": url}}
+def _references(context: ToolContext, paths: list[str]) -> Iterator[dict[str, Any]]:
+    room = MAX_REFERENCE_BYTES
+    for path in map(context.workspace.resolve, paths):
+        shown = context.workspace.shorten(path)
+        with files.explained(shown), files.open_regular(path, shown) as file:
+            data = file.read(room + 1)
+        if (room := room - len(data)) < 0:
+            cause = f"With it, the references come to over {MAX_REFERENCE_BYTES >> 20} MiB."
+            raise ToolError(cause, "Use fewer or smaller ones.", path=shown)
+        if not (kind := image_type(data[:1024])):
+            cause = "This is no PNG, JPEG, GIF or WebP image."
+            raise ToolError(cause, "Nothing was sent.", path=shown)
+        url = f"data:{kind};base64,{base64.b64encode(data).decode()}"
+        yield {"type": "image_url", "image_url": {"url": url}}
 
 
 def _new_path(context: ToolContext, stem: str, extension: str) -> str:

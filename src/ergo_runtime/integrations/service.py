@@ -48,7 +48,7 @@ class Service:
         except TimeoutError:
             raise self._too_slow() from None
         if len(data) > self.max_bytes:
-            raise ProviderError(f"{self.name} sent a reply of over {self.max_bytes >> 20} MB.")
+            raise ProviderError(f"{self.name} sent a reply of over {self.max_bytes >> 20} MiB.")
         try:
             return msgspec.json.decode(data, type=shape)
         except (ValueError, RecursionError):

@@ -67,7 +67,7 @@ class EventSplitter:
 
 
 def event_too_large() -> ProviderError:
-    return ProviderError(f"The server sent an event of over {MAX_EVENT_BYTES >> 20} MB.")
+    return ProviderError(f"The server sent an event of over {MAX_EVENT_BYTES >> 20} MiB.")
 
 
 def _data_of(block: bytes) -> bytes:

@@ -289,7 +289,7 @@ class Transport:
 
 def _check_length(size: int, reader: Reader[Any]) -> None:
     if size > MAX_REPLY_BYTES:
-        raise ProviderError(f"The server sent a reply of over {MAX_REPLY_BYTES >> 20} MB.")
+        raise ProviderError(f"The server sent a reply of over {MAX_REPLY_BYTES >> 20} MiB.")
     if sum(sum(map(len, block.pieces)) for block in reader.blocks) > MAX_REPLY_CHARACTERS:
         raise ProviderError(
             f"The model's reply ran past {MAX_REPLY_CHARACTERS:,} characters, and was dropped.",

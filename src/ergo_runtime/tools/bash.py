@@ -114,7 +114,7 @@ async def _run(
     except OSError as error:
         fix = "Check that the working folder still exists."
         if error.errno == errno.E2BIG:
-            fix = "Put the text in a file with `write`, and use that."
+            fix = "Linux takes 128 KiB. Put the text in a file with `write`, and use that."
         raise ToolError(f"The shell did not start: {error.strerror}.", fix) from None
 
 

@@ -29,11 +29,12 @@ async def lines_of(child: Child, most: int, too_long: Exception) -> AsyncIterato
     size = 0
     async for chunk in child.chunks():
         *ends, rest = chunk.split(b"\n")
+        if size + len(ends[0] if ends else rest) > most:
+            raise too_long
         for end in ends:
             yield b"".join([*parts, end])
             parts, size = [], 0
         parts.append(rest)
-        if (size := size + len(rest)) > most:
-            raise too_long
+        size += len(rest)
     if size:
         yield b"".join(parts)

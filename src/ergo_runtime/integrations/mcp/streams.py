@@ -91,7 +91,7 @@ class Inflow(_End):
         self._unasked += 1
         if self._unasked > FLOOD:
             what = "lines that are not MCP" if self.junk else "messages that answer nothing"
-            raise ToolError(f"It flooded us with {what}.")
+            raise ToolError(f"It flooded us with over {FLOOD:,} {what}.")
 
 
 class Stdin(_End):
