@@ -17,6 +17,7 @@ from ergo_runtime.messages import (
 from ergo_runtime.sessions import entries
 from ergo_runtime.sessions.session import Session, undo_note
 from ergo_runtime.sessions.store import Log
+from ergo_runtime.text import json_text
 
 from ..views import wording
 
@@ -74,10 +75,10 @@ class _Reader:
             case entries.Proposed():
                 call.items.append(Item(seq, "note", "proposed", entry.reason, diff=entry.diff))
             case entries.Noted():
-                thread.items.append(Item(seq, "note", f"noted {entry.kind}", _json(entry.data)))
+                thread.items.append(Item(seq, "note", f"noted {entry.kind}", json_text(entry.data)))
             case entries.ApprovalDecided():
                 yes = "approved" if entry.answer is None else "answered"
-                text = entry.reason if entry.answer is None else _json(entry.answer)
+                text = entry.reason if entry.answer is None else json_text(entry.answer)
                 call.items.append(Item(seq, "note", yes if entry.approved else "denied", text))
             case entries.StatusChanged(outcome=outcome) | entries.AgentFinished(outcome=outcome):
                 if outcome.status not in ("running", "paused", "completed"):
@@ -149,7 +150,7 @@ def body(item: Item) -> str:
         return item.text
     lines = []
     for name, value in item.arguments.items():
-        text = value if isinstance(value, str) else _json(value)
+        text = value if isinstance(value, str) else json_text(value)
         lines.append(f"{name}:\n{text.rstrip()}" if "\n" in text else f"{name}: {text}")
     return "\n".join(lines)
 
@@ -157,7 +158,3 @@ def body(item: Item) -> str:
 def file_label(file: Image | File) -> str:
     name = file.name if isinstance(file, File) else "image"
     return f"[{name}: {file.mime_type}, {len(file.data) * 3 // 4:,} bytes]"
-
-
-def _json(value: object) -> str:
-    return msgspec.json.encode(value).decode()

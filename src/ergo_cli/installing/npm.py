@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ergo_runtime.errors import InputError
 
-from ..packaging.manifest import check_version
+from ..packaging.manifest import check_version, tarball_stem
 from .programs import ProgramFailed, failure, run
 from .spec import Spec
 
@@ -30,7 +30,7 @@ def fetch_npm(spec: Spec, version: str | None, scratch: Path) -> tuple[Path, str
         )
         fix = "Check the name and range, and your own npm configuration."
         raise failure(str(spec), words.strip(), fix) from None
-    stem = f"{spec.address.lstrip('@').replace('/', '-')}-"
+    stem = tarball_stem(spec.address)
     for tarball in scratch.glob(f"{stem}*.tgz"):
         return tarball, tarball.stem.removeprefix(stem)
     raise InputError(f"npm gave no tarball for {spec}.", "Check the package in its registry.")

@@ -114,7 +114,7 @@ class Preview:
 
 
 def graph_names(pin: Pin) -> list[str]:
-    return [Path(p).stem for p in pin.files if Path(p).parent == Path(GRAPHS) and is_graph_path(p)]
+    return [Path(p).stem for p in pin.files if is_graph_path(p) and p.rpartition("/")[0] == GRAPHS]
 
 
 def preview(scope: Scope, change: Change) -> Preview:

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +16,7 @@ from ergo_runtime.resources.root import Root
 
 from ..packaging.manifest import file_digest
 from ..packaging.sources import File, write_files
+from ..packaging.validate import listing
 
 _RESTORE = "Run `ergo install` to restore what the lock file pins."
 
@@ -34,7 +35,7 @@ class Installed:
         """One for each file that is changed, missing or added, against the lock."""
         if not self.folder.is_dir():
             return [InputError(f"{self.name} is not on this machine.", _RESTORE, path=self.folder)]
-        present, faults = dict(_entries(str(self.folder))), []
+        present, faults = listing(self.folder), []
         for name in sorted(present.keys() | self.pin.files.keys()):
             if name not in present:
                 cause = "The lock file lists it, but it is missing."
@@ -69,12 +70,3 @@ def store(package: Installed, files: Mapping[str, File]) -> None:
         package.folder.rename(staging / "damaged")
     (staging / "new").rename(package.folder)
     shutil.rmtree(staging)
-
-
-def _entries(folder: str, prefix: str = "") -> Iterator[tuple[str, bool]]:
-    """All but the folders, and whether each is a regular file."""
-    for entry in list(os.scandir(folder)):
-        if entry.is_dir(follow_symlinks=False):
-            yield from _entries(entry.path, f"{prefix}{entry.name}/")
-        else:
-            yield prefix + entry.name, entry.is_file(follow_symlinks=False)

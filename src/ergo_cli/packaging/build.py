@@ -22,6 +22,7 @@ from .manifest import (
     contract_of,
     digest,
     npm_name,
+    tarball_stem,
 )
 from .profile_text import harness_path, profile_text
 from .readme import readme_text
@@ -87,8 +88,7 @@ def build_package(
 
 
 def _archive_path(output: Path, name: str, version: str) -> Path:
-    """Named as `npm pack` would name it."""
-    path = output.parent / f"{name.lstrip('@').replace('/', '-')}-{version}.tgz"
+    path = output.parent / f"{tarball_stem(name)}{version}.tgz"
     if path == output:
         raise InputError("The archive needs this name.", "Name another folder.", path=output)
     refuse_existing(path)

@@ -11,6 +11,7 @@ import msgspec
 from semver import Version
 
 from ergo_runtime.errors import InputError
+from ergo_runtime.resources.header import read_text
 from ergo_runtime.resources.layout import MAX_MANIFEST_BYTES
 from ergo_runtime.resources.profile import Profile
 
@@ -67,11 +68,9 @@ def read_manifest(path: Path) -> Manifest:
     fix = "Build the package again."
     if not path.is_file():
         raise InputError("The manifest is missing.", fix, path=path)
-    if path.stat().st_size > MAX_MANIFEST_BYTES:
-        raise InputError("The manifest is larger than 64 MiB.", "Split the package.", path=path)
     try:
-        manifest = msgspec.json.decode(path.read_bytes().decode("utf-8-sig"), type=Manifest)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        manifest = msgspec.json.decode(read_text(path, MAX_MANIFEST_BYTES), type=Manifest)
+    except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(f"It is not a package's manifest: {error}.", fix, path=path) from None
     if manifest.ergo.format_version != FORMAT_VERSION:
         cause = f"The package has format {manifest.ergo.format_version}, which is unknown."
@@ -111,6 +110,11 @@ def npm_name(agent: str) -> str:
     """The nearest name to an agent's that npm takes."""
     name = agent.lower().lstrip("_.-") or "agent"
     return f"{name}-agent" if _RESERVED.fullmatch(name) else name
+
+
+def tarball_stem(name: str) -> str:
+    """What `npm pack` puts before the version."""
+    return f"{name.lstrip('@').replace('/', '-')}-"
 
 
 def check_name(name: str, path: Path | None = None) -> None:

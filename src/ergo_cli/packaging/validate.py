@@ -20,9 +20,12 @@ _REBUILD = "Build the package again from its sources, or get a fresh copy."
 
 def find_faults(package: Root) -> list[InputError]:
     """Empty for a valid package."""
-    files, irregular = _listing(package.path)
-    odd = [InputError("It is not a regular file or folder.", _REBUILD, path=p) for p in irregular]
-    if str(package.path / MANIFEST) in irregular:
+    present = listing(package.path, unentered=".git")
+    files = {name for name, is_regular in present.items() if is_regular and _is_resource(name)}
+    irregular = sorted(name for name in present if not present[name] and name != ".git")
+    cause = "It is not a regular file or folder."
+    odd = [InputError(cause, _REBUILD, path=package.path / name) for name in irregular]
+    if MANIFEST in irregular:
         return odd
     try:
         manifest = read_manifest(package.path / MANIFEST)
@@ -40,25 +43,24 @@ def find_faults(package: Root) -> list[InputError]:
     ]
 
 
-def _listing(folder: Path) -> tuple[dict[str, str], list[str]]:
-    """The path of each regular file by its name in the package, and whatever else is there."""
-    files: dict[str, str] = {}
-    irregular: list[str] = []
-    pending = [("", str(folder))]
+def listing(folder: Path, unentered: str = "") -> dict[str, bool]:
+    """Each name in it that is not a folder's, and whether it is a regular file's."""
+    found: dict[str, bool] = {}
+    pending = [""]
     while pending:
-        prefix, parent = pending.pop()
-        with os.scandir(parent) as entries:
+        prefix = pending.pop()
+        with os.scandir(folder / prefix) as entries:
             for entry in entries:
-                aside = entry.name == ".DS_Store" or prefix + entry.name in NOT_RESOURCES
-                if aside and (entry.name == ".git" or entry.is_file(follow_symlinks=False)):
-                    continue
-                if entry.is_dir(follow_symlinks=False):
-                    pending.append((f"{prefix}{entry.name}/", entry.path))
-                elif entry.is_file(follow_symlinks=False):
-                    files[prefix + entry.name] = entry.path
-                else:
-                    irregular.append(entry.path)
-    return files, sorted(irregular)
+                name = prefix + entry.name
+                if not entry.is_dir(follow_symlinks=False):
+                    found[name] = entry.is_file(follow_symlinks=False)
+                elif name != unentered:
+                    pending.append(f"{name}/")
+    return found
+
+
+def _is_resource(name: str) -> bool:
+    return name not in NOT_RESOURCES and not name.endswith("/.DS_Store")
 
 
 def _delegation_faults(profiles: list[Profile]) -> Iterator[InputError]:
@@ -116,19 +118,17 @@ def _contract_faults(
             yield InputError(cause, _REBUILD, path=path)
 
 
-def _integrity_faults(
-    manifest: Manifest, files: dict[str, str], folder: Path
-) -> Iterator[InputError]:
+def _integrity_faults(manifest: Manifest, files: set[str], folder: Path) -> Iterator[InputError]:
     hashes = manifest.ergo.integrity
     if hashes is None:
         return
     published = {name.strip("/") for name in manifest.files or ()}
-    for name in sorted(hashes.keys() | (files.keys() - {MANIFEST})):
+    for name in sorted(hashes.keys() | (files - {MANIFEST})):
         if name not in files:
             cause = "The manifest lists it, but it is missing."
         elif name not in hashes:
             cause = "It was added: the manifest has no hash for it."
-        elif file_digest(files[name]) != hashes[name]:
+        elif file_digest(f"{folder}/{name}") != hashes[name]:
             cause = "It has changed: its hash is not the manifest's."
         elif manifest.files is not None and not _covered(name, published):
             cause = "The manifest's 'files' leaves it out, so npm would drop it."
