@@ -18,7 +18,7 @@ def test_it_matches_what_pathspec_matches():
             names = (chance.choices("aaabb*(", k=chance.randint(1, 4)) for _ in range(6))
             path = "/".join([*map("".join, names)][: chance.randint(1, 6)])
             matches += (found := bool(ours and re.search(ours, path)))
-            assert found == theirs.match_file(path), (line, path)
+            assert found == bool(theirs.match_file(path)), (line, path)
     assert matches > 2000
 
 
