@@ -3,6 +3,7 @@
 import asyncio
 import resource
 from collections import OrderedDict
+from functools import partial
 from typing import Any
 
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
@@ -17,22 +18,21 @@ _MOST_NEWCOMERS = 4096
 
 
 class Newcomers:
-    """The connections that may not have shown a token. The oldest makes room for the newest."""
+    """The connections that have shown no valid token. The oldest makes room for the newest."""
 
     def __init__(self) -> None:
         files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         self.room = _MOST_NEWCOMERS if files < 0 else min(_MOST_NEWCOMERS, files // 4)
-        self._open: OrderedDict[Connection, None] = OrderedDict()
+        self._open: OrderedDict[asyncio.Transport, None] = OrderedDict()
 
-    def add(self, connection: "Connection") -> None:
-        self._open[connection] = None
+    def add(self, transport: asyncio.Transport) -> None:
+        self._open[transport] = None
         if len(self._open) > self.room:
             oldest, _ = self._open.popitem(last=False)
-            if not oldest.shows_token:
-                oldest.transport.abort()
+            oldest.abort()
 
-    def discard(self, connection: "Connection") -> None:
-        self._open.pop(connection, None)
+    def discard(self, transport: asyncio.Transport) -> None:
+        self._open.pop(transport, None)
 
 
 class Connection(HttpToolsProtocol):
@@ -43,18 +43,13 @@ class Connection(HttpToolsProtocol):
         super().__init__(**settings)
         self._newcomers = newcomers
 
-    @property
-    def shows_token(self) -> bool:
-        """In its latest request, as the guard has found."""
-        return bool(self.cycle and "caller" in self.cycle.scope)
-
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self._newcomers.add(self)
+        self._newcomers.add(transport)
         self._await_request()
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._newcomers.discard(self)
+        self._newcomers.discard(self.transport)
         self._stop_waiting()
         super().connection_lost(exc)
 
@@ -72,16 +67,12 @@ class Connection(HttpToolsProtocol):
             raise error  # which stops the parser
         self._unparsed = 0
         self._stop_waiting()
+        self.scope["on_token"] = partial(self._newcomers.discard, self.transport)  # type: ignore[typeddict-unknown-key]
         super().on_headers_complete()
 
     def on_body(self, body: bytes) -> None:
         self._unparsed = 0
         super().on_body(body)
-
-    def on_response_complete(self) -> None:
-        if self.shows_token:
-            self._newcomers.discard(self)
-        super().on_response_complete()
 
     def send_400_response(self, msg: str) -> None:
         self._refuse(InputError("This is not a valid HTTP request.", "Check its URL and headers."))
