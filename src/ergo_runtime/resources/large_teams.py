@@ -33,13 +33,12 @@ def with_digests(members: list[Member], entries: Sequence[Profile]) -> list[Memb
 def as_recorded(team: Team) -> Team:
     if len(team.members) <= MOST_RECORDED_WHOLE:
         return team
-    members = [
-        replace(member, profile=replace(member.profile, instructions=""))
-        if member.digest
-        else member
-        for member in team.members
-    ]
-    return replace(team, members=members)
+    return replace(team, members=[_bare(m) if m.digest else m for m in team.members])
+
+
+def _bare(member: Member) -> Member:
+    source = replace(member.profile.source, notes=(), lines={})  # only for messages at the start
+    return replace(member, profile=replace(member.profile, instructions="", source=source))
 
 
 def deferred_instructions(member: Member) -> str | None:
