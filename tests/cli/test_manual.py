@@ -131,7 +131,7 @@ NAME = r"[A-Z][A-Z0-9_]*[A-Z0-9]"
 # Names of a variable's form that the source has for another reason.
 NOT_READ = re.compile(
     r"Q\d_\w+|O_PATH|FETCH_HEAD|FINISH_REASON_\w+|MALFORMED_\w+|UNEXPECTED_TOOL_CALL"
-    r"|APPEND_SYSTEM_PROMPT|PROJECT_CONTEXT"
+    r"|APPEND_SYSTEM_PROMPT|PROJECT_CONTEXT|CS_GNU_LIBC_VERSION"
     r"|GIT_\w+|GCM_INTERACTIVE|DEBIAN_FRONTEND|SSH_ASKPASS_REQUIRE|LC_ALL"  # set for children
     r"|(EXPORTER_OTLP|INSTRUMENTATION_GENAI)_\w+"  # the ends of OTEL_ names
     r"|COMP_\w+"  # what bash passes for a completion
