@@ -14,6 +14,7 @@ from ergo_runtime.resources.header import read_text
 
 _RULE = re.compile(r"([\w.*-]+)\s*(?:\((.*)\))?", re.DOTALL)
 _ONE_FOLDER = re.compile(r"(?!~/|\.\.?/|!)[^/]+/\*\*")
+_ALL_AROUND = re.compile(r"\.\.(?:/\.\.)*(?:/\*{0,2})*")
 _ABOUT_SKILLS = ("skill", "slashcommand")
 
 
@@ -62,9 +63,12 @@ def _translated(written: str, top: Path) -> list[str] | None:
     if pattern == "*" or not tools:
         return list(tools)
     tool = tools[0]
-    if tool not in ("bash", *FILE_TOOLS):
+    # `../**` is meant for all but the project, which a rule of ours would take in too.
+    if tool not in ("bash", *FILE_TOOLS) or _ALL_AROUND.fullmatch(pattern):
         return None
-    rule = f"{tool}({pattern})"
+    # There `Bash(python *)` leaves `uv run python` alone, and is often written to enforce it.
+    start = "^" if tool == "bash" and not pattern.startswith("*") else ""
+    rule = f"{tool}({start}{pattern})"
     try:
         parse_rule(rule)
     except InputError:

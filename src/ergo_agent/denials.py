@@ -1,45 +1,41 @@
-"""Deny rules beyond the settings in force. They only narrow, so they need no trust."""
+"""Deny rules beyond the settings in force: Claude Code's, and those of the folders above."""
 
-import os
-from contextlib import suppress
 from pathlib import Path
 
 from ergo_runtime.errors import InputError
 from ergo_runtime.permissions.rules import anchored
 
 from .home import Home
-from .project import Declaration, Project
+from .project import Declaration, Project, claude_denials_in
 from .trust import TrustStore, own_denials
 
+_ADVICE = "Read them, then run `ergo trust` there, or add --trust for one command."
 
-def standing_denials(
-    home: Home, cwd: Path, notices: list[str], *, untrusted_too: bool
-) -> list[str]:
-    """The user's from Claude Code, and those of the projects in `cwd` and above it."""
+
+def standing_denials(home: Home, cwd: Path, notices: list[str], *, trusted: bool) -> list[str]:
+    """The user's, and those of the projects in `cwd` and above it.
+
+    Unless `cwd` is `trusted`, a project must have been so once: with deny rules a branch could
+    hide files from its reviewer, and put its own words before the model.
+    """
     users = home.claude / "settings.json"
-    rules, store = _from_claude([users], home.claude, notices), TrustStore(home.trust)
+    rules, store = claude_denials_in([users], home.claude, notices), TrustStore(home.trust)
     for folder in (cwd, *cwd.parents):
-        project = Project(folder, Declaration())
+        project, faults = Project(folder, Declaration()), list[str]()
         files = [path for path in project.claude_settings if not _is_same(path, users)]
-        found = _from_claude(files, folder, notices)
-        if (granted := store.denials(project)) is not None:
-            found += granted
-        elif untrusted_too:
-            with suppress(InputError, OSError):  # the user hears that the file was skipped
-                found += own_denials(project)
+        found = claude_denials_in(files, folder, faults)
+        granted = store.denials(project)
+        try:
+            found += own_denials(project) if granted is None else granted
+        except (InputError, OSError) as error:
+            faults += [f"Skipped the deny rules of {folder}. {error}"] if folder != cwd else ()
+        if trusted or granted is not None:
+            notices += faults
+            rules += (
+                found if folder == cwd else (a for r in found for a in anchored(r, str(folder)))
+            )
         elif found:
-            notices.append(f"Skipped the deny rules in {folder / '.claude'}: it is not trusted.")
-            continue
-        rules += found if folder == cwd else (a for r in found for a in anchored(r, str(folder)))
-    return rules
-
-
-def _from_claude(files: list[Path], top: Path, notices: list[str]) -> list[str]:
-    rules = []
-    for path in filter(os.path.isfile, files):
-        from .claude_rules import claude_denials
-
-        rules += claude_denials(path, top, notices)
+            notices.append(f"Skipped the deny rules of {folder}: it is not trusted. {_ADVICE}")
     return rules
 
 

@@ -128,7 +128,7 @@ class Host:
     def _skipped(self) -> str | None:
         """Says what the project has that isn't in force."""
         covered = self.root.path.resolve() if self.root else None
-        names = [] if self.trusted else self.project.configuration_names(besides=covered)
+        names = [] if self.trusted else self.project.names_to_load(besides=covered)
         why = "has changed since you trusted it" if self.standing == "lapsed" else "is not trusted"
         return f"Skipped {', '.join(names)}: this project {why}. {TRUST_ADVICE}" if names else None
 
@@ -222,9 +222,7 @@ class Host:
 
     @cached_property
     def _denials(self) -> Settings:
-        # With a root of its own a run may be a review, from which a branch could hide files.
-        heeded = self.trusted or self.root is None
-        rules = standing_denials(self.home, self.project.folder, self.notices, untrusted_too=heeded)
+        rules = standing_denials(self.home, self.project.folder, self.notices, trusted=self.trusted)
         return Settings(deny=rules)
 
 

@@ -78,6 +78,11 @@ class Project(msgspec.Struct, frozen=True, dict=True):
         return [self.folder / ".claude" / f"settings{kind}.json" for kind in ("", ".local")]
 
     @property
+    def claude_denials(self) -> list[str]:
+        """Trust covers these and not their files, which change with each "always allow"."""
+        return claude_denials_in(self.claude_settings, self.folder, [])
+
+    @property
     def mcp_files(self) -> list[Path]:
         return [self.folder / ".pi" / "mcp.json", self.folder / ".mcp.json"]
 
@@ -108,8 +113,13 @@ class Project(msgspec.Struct, frozen=True, dict=True):
             places += [base / name for base in self._import_path for name in (top, f"{top}.py")]
         return [place for place in places if place.exists()]
 
-    def configuration_names(self, besides: Path | None = None) -> list[str]:
-        """For the user to read. Leaves out the parts of the root `besides`."""
+    def configuration_names(self) -> list[str]:
+        """All that trust covers, for the user to read."""
+        denials = ["the deny rules in .claude"] if self.claude_denials else []
+        return [*self.names_to_load(), *denials]
+
+    def names_to_load(self, besides: Path | None = None) -> list[str]:
+        """Leaves out the parts of the root `besides`."""
         names = [
             os.path.relpath(place, self.folder)
             for place in dict.fromkeys(
@@ -146,6 +156,15 @@ class Project(msgspec.Struct, frozen=True, dict=True):
         finally:
             # Last from now on, so that a project's `email.py` can't break our own late imports.
             sys.path[:] = dict.fromkeys([*before, *sys.path])
+
+
+def claude_denials_in(files: list[Path], top: Path, notices: list[str]) -> list[str]:
+    rules = []
+    for path in filter(os.path.isfile, files):
+        from .claude_rules import claude_denials
+
+        rules += claude_denials(path, top, notices)
+    return rules
 
 
 def _has_frontmatter(path: str) -> bool:

@@ -66,6 +66,7 @@ def own_denials(project: Project) -> Sequence[str]:
 
 def _digest(project: Project) -> str:
     digest = hashlib.sha256(msgspec.json.encode(project.declared))
+    digest.update("".join(map(ascii, project.claude_denials)).encode())
     files = {
         path for place in project.configuration for path in files_under(str(place))
     } - project.synced

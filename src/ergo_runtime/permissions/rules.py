@@ -84,7 +84,7 @@ def split_rules(text: str) -> list[str]:
 
 
 def plain_command(pattern: str) -> str:
-    return " ".join(_QUOTING.sub("", pattern).split())
+    return " ".join(_QUOTING.sub("", pattern.removeprefix("^")).split())
 
 
 @lru_cache(maxsize=1024)
@@ -156,7 +156,8 @@ class PathPattern:
         rest = relative_to(path, self._base)
         if rest is not None and (self._below_base is None or self._below_base(rest)):
             return True
-        short = relative_to(path, self._workspace) or path
+        inside = relative_to(path, self._workspace)
+        short = path if inside is None else inside
         if self._any_depth and self._any_depth(short.lstrip("/")):
             return True
         if self._from_workspace and self._from_workspace.matches(given):

@@ -35,7 +35,10 @@ def may_become(pattern: str, step: Step) -> bool:
 
 
 def denies(pattern: str, line: Line) -> bool:
-    """Any word may start the command, as in `ssh host rm x`, unless it is known to be only text."""
+    """Any word may start the command, as in `ssh host rm x`, unless it is known to be only text.
+
+    After a `^`, only the program of a command may.
+    """
     if (line.doubt or _ABOUT_THE_LINE.search(pattern)) and holds_the_command(pattern, line.text):
         return True
     regex = command_regex(pattern, denying=True)
@@ -43,6 +46,8 @@ def denies(pattern: str, line: Line) -> bool:
     for step in (*line.steps, *line.wrappers):
         if any(map(regex.fullmatch, _spellings(step))):
             return True
+    if pattern.startswith("^"):
+        return False
     for step in line.steps:
         (readers if reading_of(step) else others).append(step)
     texts = [step.lead for step in line.steps if step.lead]
