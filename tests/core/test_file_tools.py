@@ -147,6 +147,7 @@ def test_f6_links_and_modes_survive(root, workspace, content):
         (".env", "paused"),
         ("sub/denied", "paused"),
         ("sub/twin", "completed"),
+        ("node_modules/.pnpm/own/name", "completed"),  # as pnpm links a `file:` dependency
     ],
 )
 @pytest.mark.parametrize("mode", ["acceptEdits", "default"])
@@ -170,6 +171,12 @@ def test_what_read_shows_in_place_of_bytes_is_not_written_over_them(root, worksp
     env = {"OPENAI_API_KEY": "sk-0123456789abcdefghij"}
     _, written = use(root, call("read", path="a"), write_back, env=env)
     assert "Use `edit`" in written.text and (workspace / "a").read_bytes() == old
+
+
+def test_the_replacement_character_may_be_written_where_it_stands_for_nothing(root, workspace):
+    plant(workspace, {"a": "café"})
+    use(root, call("write", path="a", content="BAD = '\ufffd'"))
+    assert (workspace / "a").read_text() == "BAD = '\ufffd'"
 
 
 def test_a_read_only_file_is_refused(root, workspace):

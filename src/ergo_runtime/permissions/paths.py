@@ -67,12 +67,13 @@ def hard_links(path: str, folder: str) -> list[str] | None:
         return []
     if status.st_nlink < 2 or not stat.S_ISREG(status.st_mode):
         return []
-    found = []
-    for parent, _, names in os.walk(folder):
-        for name in names:
-            with suppress(OSError):
-                if os.path.samestat(os.lstat(other := os.path.join(parent, name)), status):
-                    found.append(other)
-        if len(found) >= status.st_nlink:
-            return found
-    return None
+    found, waiting = list[str](), [folder]
+    while waiting and len(found) < status.st_nlink:
+        with suppress(OSError), os.scandir(waiting.pop()) as entries:
+            for entry in entries:
+                if entry.is_dir(follow_symlinks=False):
+                    waiting.append(entry.path)
+                # A listing has the inodes, which spares a system call for each file.
+                elif entry.inode() == status.st_ino and os.path.samestat(os.lstat(entry), status):
+                    found.append(entry.path)
+    return found if len(found) >= status.st_nlink else None

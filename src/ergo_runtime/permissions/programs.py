@@ -25,14 +25,13 @@ class Programs:
 
     def holds(self, path: str) -> bool:
         """For a file tool. The sandbox finds the hooks by its own walk."""
-        if relative_to(path, self._root) is None:
-            return False
+        is_inside = relative_to(path, self._root) is not None
+        return is_inside and (self.would_run(path) or _is_shared(path))
+
+    def would_run(self, path: str) -> bool:
+        """Whether it would by this name, which is in the workspace."""
         guarded = self._places.union(*map(self._hooks_of, above(path)))
-        return (
-            (bool(guarded) and within(path.lower(), guarded))
-            or self.is_new_module(path)
-            or _is_shared(path)
-        )
+        return (bool(guarded) and within(path.lower(), guarded)) or self.is_new_module(path)
 
     def is_new_module(self, path: str) -> bool:
         """Whether it would answer an import of Ergo's own, if only an optional one."""

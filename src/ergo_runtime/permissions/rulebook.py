@@ -79,7 +79,7 @@ class Rulebook:
 
         space, write = self._workspace, builtin("write")
         names = hard_links(path, space.root) if space.holds(path) else []
-        guards = (space.is_secret, space.is_configuration, self.programs.holds)
+        guards = (space.is_secret, space.is_configuration, self.programs.would_run)
         return names is None or any(
             self.denial(write, (name,)) or any(guard(name) for guard in guards)
             for name in names

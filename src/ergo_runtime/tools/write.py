@@ -8,9 +8,6 @@ from .context import ToolContext
 from .contract import Preview, Reply, tool
 from .listing import counted
 
-# What a model is shown in place of a file's own bytes, and may well write back.
-_STAND_INS = {REDACTED: "a key", "\ufffd": "bytes that are not UTF-8"}
-
 
 def _preview(context: ToolContext, path: str, content: str) -> Preview:
     return preview_change(context, path, partial(_revise, content))
@@ -30,9 +27,17 @@ def write(context: ToolContext, path: str, content: str) -> Reply:
 
 def _revise(content: str, target: Target) -> tuple[bytes, str]:
     data = content.encode()
-    for mark, meaning in _STAND_INS.items():
-        if target.data and data.count(mark.encode()) > target.data.count(mark.encode()):
-            cause = f"Nothing was written: {mark} stands for {meaning}, which would be lost."
-            raise target.error(cause, "Use `edit`, which keeps the rest of the file as it is.")
+    if target.data and (loss := _stand_in(target.data, data)):
+        cause = f"Nothing was written: {loss}, which would be lost."
+        raise target.error(cause, "Use `edit`, which keeps the rest of the file as it is.")
     verb = "Replaced" if target.exists else "Created"
     return data, f"{verb} {target.shown} ({counted(len(data), 'byte')})."
+
+
+def _stand_in(old: bytes, new: bytes) -> str:
+    """What a model is shown in place of a file's own bytes, it may well write back."""
+    if new.count(REDACTED.encode()) > old.count(REDACTED.encode()):
+        return f"{REDACTED} may stand for a key"
+    if "\ufffd".encode() in new and old.decode(errors="replace").encode() != old:
+        return "\ufffd stands for bytes that are not UTF-8"
+    return ""
