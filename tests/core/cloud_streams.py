@@ -16,7 +16,7 @@ from ergo_runtime.messages import (
 from ergo_runtime.providers.address import parse_address
 from ergo_runtime.providers.endpoint import Endpoint, ModelInfo
 from ergo_runtime.providers.model import Request, ToolSpec
-from ergo_runtime.providers.transport import Pool
+from ergo_runtime.providers.pool import Pool
 
 from .model_server import Chat
 

@@ -111,3 +111,15 @@ def test_a_programs_table_replays_as_it_was_and_needs_the_hosts_memory_again():
     assert "WOLF" in seen_by(model, "ann")
     assert "WOLF" not in seen_by(model, "bob")
     assert task_of(model.requests[-1]).count("Hi.") == 2
+
+
+def test_an_agent_has_the_tools_of_each_step_and_not_those_of_its_last():
+    @tool(tier="read_only")
+    async def steps(context: ToolContext) -> str:
+        await Table(context, ["x"], "memory").run("x", "ann", "One.")
+        await context.run("ann", "Two.")
+        return await Table(context, ["x"], "memory").run("x", "ann", "Three.")
+
+    model = ScriptedModel(["A", "B", "C"])
+    assert walk(Program(steps, PLAYERS), model, tools=[steps]).text == "C"
+    assert [[t.name for t in r.tools] for r in model.requests] == [["memory"], [], ["memory"]]

@@ -1,5 +1,6 @@
 """What is read from a model's stream."""
 
+import gzip
 import json
 import random
 
@@ -247,3 +248,14 @@ def test_a_whole_reply_to_a_streamed_request(rig, wire):
     spaced = json.dumps(body, indent=1).replace("\n", "\n\n").encode()
     played = rig.run(wire, whole(200, spaced), wire.says())
     assert (played.streamed, sorted(rig.notes)) == ("Hi.Done.", ["a", "b"])
+
+
+@pytest.mark.parametrize("zipped", [False, True])
+def test_a_reply_that_outruns_its_reader_arrives_whole_and_so_does_the_next(rig, zipped):
+    padding = [b": " + b"x" * 1000 + b"\n\n"] * 2000
+    events = [*CHAT.start(), *padding, *CHAT.call("note", A), *CHAT.end()]
+    first = [HEAD + b"".join(map(chunk, events)) + END]
+    if zipped:
+        first = whole(200, gzip.compress(sse(*events)), Content_Encoding="gzip")
+    played = rig.run(CHAT, first, CHAT.says())
+    assert (played.result.text, rig.notes, len(rig.requests)) == ("Done.", ["a"], 2)

@@ -9,7 +9,7 @@ from ergo_runtime.messages import Text, UserMessage
 from ergo_runtime.providers.address import parse_address
 from ergo_runtime.providers.endpoint import Endpoint, ModelInfo
 from ergo_runtime.providers.model import Request, ToolSpec
-from ergo_runtime.providers.transport import Pool
+from ergo_runtime.providers.pool import Pool
 
 NOTE = ToolSpec("note", "Take a note.", {"type": "object", "properties": {}})
 GO = UserMessage([Text("Go.")])

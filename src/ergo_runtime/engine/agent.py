@@ -110,11 +110,13 @@ class Agent:
         self.tools = supplied | self._own
         if tree.spec.policy.mode == "propose":
             self.tools = {name: _for_proposing(tool) for name, tool in self.tools.items()}
-        grants = profile.grants
-        specs = [self._describe(tool, grants) for _, tool in sorted(self.tools.items())]
-        if (start := self.thread.start) and start.instructions is not None:
-            profile = replace(profile, instructions=start.instructions)
-        system = system_prompt(profile, specs, tree.spec.cwd, tree.spec.context, tree.spec.skills)
+        start = self.thread.start
+        if not start or supplied or "subagent" in self.tools:  # these two follow the source
+            system, specs = self._briefing()
+        else:
+            if (key := (self.thread.member, start.tools, start.instructions)) not in tree.briefings:
+                tree.briefings[key] = self._briefing()
+            system, specs = tree.briefings[key]
         return Request(
             agent=profile.name,
             system=system + self._planning,
@@ -125,6 +127,14 @@ class Agent:
             session_id=tree.spec.cache_key or tree.journal.session.id,
             thread=self.thread.id,
         )
+
+    def _briefing(self) -> tuple[str, list[ToolSpec]]:
+        spec, profile = self.tree.spec, self.member.profile
+        grants = profile.grants
+        specs = [self._describe(tool, grants) for _, tool in sorted(self.tools.items())]
+        if (start := self.thread.start) and start.instructions is not None:
+            profile = replace(profile, instructions=start.instructions)
+        return system_prompt(profile, specs, spec.cwd, spec.context, spec.skills), specs
 
     @property
     def gate(self) -> Gate:

@@ -26,7 +26,7 @@ async def delegate(
     caller: Agent, slot: OpenCall, tasks: Sequence[Task]
 ) -> list[tuple[str, Outcome]]:
     """A child that fails or pauses doesn't disturb its siblings."""
-    if caller.tree.spec.options.parallel_tools:
+    if len(tasks) > 1 and caller.tree.spec.options.parallel_tools:
         return await side_by_side([_run_task(caller, slot, task) for task in tasks])
     return [await _run_task(caller, slot, task) for task in tasks]
 
@@ -99,7 +99,9 @@ def _check(caller: Agent, name: str) -> int:
         _check_limits(caller, target)
     if fault := missing_tools(target, tree.host_tools, tree.source()):
         raise fault
-    tree.router.check(target)  # raises for a route that can't be used
+    if place not in tree.routed:
+        tree.router.check(target)  # raises for a route that can't be used
+        tree.routed.add(place)
     return place
 
 

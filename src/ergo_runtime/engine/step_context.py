@@ -3,7 +3,6 @@
 import asyncio
 import json
 from collections import ChainMap
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -11,10 +10,9 @@ from ..events import Question, ToolProgress
 from ..messages import Usage
 from ..sessions.entries import Noted, Spent
 from ..sessions.store import MemoryStore
-from ..status import Outcome
 from ..text import json_text
 from ..tools.builtin import builtin
-from ..tools.context import Task, ToolContext
+from ..tools.context import ToolContext
 from .asking import ask_model
 from .step import Step
 
@@ -22,6 +20,8 @@ from .step import Step
 def context_for(step: Step, *, confined: bool = False) -> ToolContext | None:
     if not step.tool.wants_context:
         return None
+    from .delegation import delegate  # which imports the loop, and so this file
+
     agent, gate = step.agent, step.agent.gate
     tree, thread, call_id = agent.tree, agent.thread, step.slot.call.id
     loop = asyncio.get_running_loop()
@@ -54,7 +54,7 @@ def context_for(step: Step, *, confined: bool = False) -> ToolContext | None:
         _thread=thread,
         seen_files=ChainMap(step.slot.approved_files or {}, thread.seen_files),
         cleanup=tree.cleanup,
-        delegate=partial(_delegate, step),
+        delegate=partial(delegate, agent, step.slot),
         put_question=partial(_put_question, step),
         ask_model=partial(ask_model, agent),
         charge=charge,
@@ -71,12 +71,6 @@ def context_for(step: Step, *, confined: bool = False) -> ToolContext | None:
         is_locked=gate.locked_for_commands,
     )
     return step.context
-
-
-async def _delegate(step: Step, tasks: Sequence[Task]) -> list[tuple[str, Outcome]]:
-    from .delegation import delegate
-
-    return await delegate(step.agent, step.slot, tasks)
 
 
 async def _put_question(step: Step, question: Question, *, live: bool = False) -> Any:

@@ -12,6 +12,7 @@ from ..budget import Budget
 from ..events import Approval, Decision
 from ..permissions.policy import Policy
 from ..permissions.workspace import Workspace
+from ..providers.model import ToolSpec
 from ..sessions.entries import RunSpec, now
 from ..sessions.journal import Journal
 from ..status import Limit, Outcome
@@ -72,6 +73,10 @@ class Tree(Struct, eq=False):
     faulty_watchers: set[str] = field(default_factory=set)
     told: set[str] = field(default_factory=set)
     """The notices that a run gives only once."""
+    routed: set[int] = field(default_factory=set)
+    """The members whose models are known to be usable."""
+    briefings: dict[object, tuple[str, list[ToolSpec]]] = field(default_factory=dict)
+    """System prompts and tools that a member's next thread can take over."""
     cleanup: AsyncExitStack = field(default_factory=AsyncExitStack)
     asking: asyncio.Lock = field(default_factory=asyncio.Lock)
     deciding: asyncio.Lock = field(default_factory=asyncio.Lock)

@@ -16,8 +16,8 @@ from .table import PROVIDERS, provider_of
 
 if TYPE_CHECKING:
     from .local import LocalModel
+    from .pool import Pool
     from .route import Route
-    from .transport import Pool
 
 _HOW_TO_CHOOSE = """\
 Choose one with -m PROVIDER/ID or ERGO_MODEL (in Python, model=), and a server other than the \
@@ -177,7 +177,7 @@ class Catalog:
 
     def _connect(self, route: "Route", idle_timeout: float) -> Model:
         endpoint = route.endpoint(idle_timeout)
-        from .transport import Pool  # after the checks: aiohttp is slow to import
+        from .pool import Pool  # after the checks: aiohttp is slow to import
 
         self._pool = self._pool or Pool()
         wire = import_module(f".{route.api.wire}", __package__).Wire

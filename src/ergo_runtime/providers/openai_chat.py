@@ -11,8 +11,8 @@ from .chat_reader import REASONING_FIELDS, ChatReader
 from .endpoint import Endpoint
 from .history import UNSIGNED, is_blank
 from .model import Request
+from .pool import Pool
 from .schemas import is_closed
-from .transport import Pool
 from .wire import Json, WireModel, encode
 
 MISTRAL_ID = re.compile("[a-zA-Z0-9]{9}")

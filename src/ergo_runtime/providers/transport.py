@@ -5,13 +5,11 @@ import errno
 import os
 from collections.abc import Mapping
 from contextlib import suppress
-from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
 
 import aiohttp
 from aiohttp.abc import AbstractStreamWriter
-from aiohttp.connector import Connection
 from yarl import URL
 
 from .. import __version__
@@ -19,6 +17,7 @@ from ..errors import ProviderError
 from .endpoint import Endpoint
 from .eventstream import FrameSplitter
 from .failures import Reported, foreign_reply, http_failure, stream_failure
+from .pool import Pool, reused
 from .reader import Reader, Unreadable
 from .sse import MAX_EVENT_BYTES, EventSplitter
 
@@ -36,20 +35,6 @@ _SIGNED_SECRETS = ("Authorization", "X-Amz-Security-Token")
 _BROKEN = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 
 Body = tuple[bytes, bytes]
-
-_reused: ContextVar[bool] = ContextVar("reused", default=False)
-
-
-class _Connector(aiohttp.TCPConnector):
-    """Tells the requesting task whether its connection has been used before."""
-
-    async def connect(self, *args: Any, **kwargs: Any) -> Connection:
-        _reused.set(False)
-        connection = await super().connect(*args, **kwargs)
-        marks = vars(connection.protocol)
-        _reused.set("ergo_used" in marks)
-        marks["ergo_used"] = True
-        return connection
 
 
 class _Parts(aiohttp.Payload):
@@ -70,27 +55,6 @@ class _Parts(aiohttp.Payload):
             writer.send_headers()  # or aiohttp copies this part, to send the two as one
             await writer.write(first)
         await writer.write(last)
-
-
-class Pool:
-    """Open connections. They belong to an event loop, so each loop has its own."""
-
-    def __init__(self) -> None:
-        self._sessions: dict[asyncio.AbstractEventLoop, aiohttp.ClientSession] = {}
-
-    def session(self, loop: asyncio.AbstractEventLoop) -> aiohttp.ClientSession:
-        if loop not in self._sessions:
-            # No trust_env: it reads ~/.netrc, and costs two thread hops on every request.
-            self._sessions[loop] = aiohttp.ClientSession(
-                connector=_Connector(limit=0),
-                cookie_jar=aiohttp.DummyCookieJar(),
-                timeout=aiohttp.ClientTimeout(),
-            )
-        return self._sessions[loop]
-
-    async def aclose(self) -> None:
-        if session := self._sessions.pop(asyncio.get_running_loop(), None):
-            await session.close()
 
 
 class _Watch:
@@ -202,7 +166,7 @@ class Transport:
                 )
             except aiohttp.ClientConnectionError:
                 # The server may drop a waiting connection at any moment. That is no failed try.
-                if not _reused.get():
+                if not reused.get():
                     raise
 
     async def _stream(

@@ -17,10 +17,11 @@ from .failures import BadRequest
 from .history import ALL_FILES, NEW_FILES, History
 from .levels import COMMON, nearest_level
 from .model import Deltas, Request
+from .pool import Pool
 from .reader import Reader
 from .remedies import OUTPUT_SCHEMA, RARE_LEVELS, THINKING, remedies, remove
 from .schemas import portable_tools
-from .transport import Pool, Transport
+from .transport import Transport
 
 Json = dict[str, Any]
 

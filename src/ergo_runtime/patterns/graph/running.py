@@ -169,6 +169,9 @@ class _Walk:
         )
 
     def _fill(self, template: str, prev: list[Visit], view: View, number: int) -> str:
+        if template == "{{prev}}":
+            return self._joined(prev)
+
         def look_up(name: str, field: list[str]) -> str:
             if name == "prev":
                 return self._joined(prev)
