@@ -27,6 +27,7 @@ from ergo_runtime import (
 from ergo_runtime.errors import ProviderError
 from ergo_runtime.events import Compacted, Notice, ToolProgress
 from ergo_runtime.testing import ScriptedModel, call
+from ergo_runtime.text import REDACTED
 
 from .kit import BYPASS, play, resume, write_agent
 from .window_kit import Windowed, page, pages, seen
@@ -322,6 +323,35 @@ def test_an_extensions_secrets_stay_out_of_results(run):
         run([PAY, "Done."], extension(secrets=["4111"])).tool_results[0].text
         == "card [redacted key]"
     )
+
+
+@pytest.mark.parametrize(
+    ("secret", "cents", "to", "blanked"),
+    [
+        ("4111", 4111, "a 4111", {"cents": REDACTED, "to": [f"a {REDACTED}"]}),
+        ("4111", 541110, "a", {"cents": 541110, "to": ["a"]}),
+        ("nimbus", 5, "\nimbus", {"cents": 5, "to": ["\nimbus"]}),
+        ('pa"ss\\word', 5, 'pa"ss\\word', {"cents": 5, "to": [REDACTED]}),
+    ],
+)
+@pytest.mark.parametrize("place", ["watch", "note"])
+def test_blanking_a_secret_leaves_json_whole(run, place, secret, cents, to, blanked):
+    kept = []
+
+    @tool(tier="read_only")
+    async def pay(context: ToolContext, cents: int, to: list[str]) -> None:
+        """Pay."""
+        if place == "note":
+            await context.note("paid", {"cents": cents, "to": to})
+            kept.extend(context.notes["paid"])
+
+    def watch(activity):
+        if activity.kind == "call":
+            kept.append(activity.input())
+
+    added = extension(secrets=[secret], **({"watch": watch} if place == "watch" else {}))
+    played = run([call("pay", cents=cents, to=[to]), "Done."], added, tools=[pay])
+    assert (played.result.text, kept) == ("Done.", [blanked])
 
 
 @pytest.mark.parametrize(

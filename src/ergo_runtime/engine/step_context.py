@@ -1,7 +1,6 @@
 """Making the `ToolContext` of one call."""
 
 import asyncio
-import json
 from collections import ChainMap
 from functools import partial
 from typing import Any
@@ -10,7 +9,6 @@ from ..events import Question, ToolProgress
 from ..messages import Usage
 from ..sessions.entries import Noted, Spent
 from ..sessions.store import MemoryStore
-from ..text import json_text
 from ..tools.builtin import builtin
 from ..tools.context import ToolContext
 from .asking import ask_model
@@ -38,7 +36,7 @@ def context_for(step: Step, *, confined: bool = False) -> ToolContext | None:
 
     async def note(kind: str, data: object) -> None:
         # As it will be read back, and out of reach of whoever gave it.
-        await tree.journal.record(thread, Noted(kind, json.loads(tree.scrub(json_text(data)))))
+        await tree.journal.record(thread, Noted(kind, tree.scrub_json(data)))
 
     async def charge(model: str, cost: float | None, usage: Usage | None) -> None:
         await tree.journal.record(thread, Spent(model, usage, cost))

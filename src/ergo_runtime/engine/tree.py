@@ -1,6 +1,7 @@
 """What the agents of one run share."""
 
 import asyncio
+import json
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING, Any
@@ -16,7 +17,7 @@ from ..providers.model import ToolSpec
 from ..sessions.entries import RunSpec, now
 from ..sessions.journal import Journal
 from ..status import Limit, Outcome
-from ..text import REDACTED, well_formed
+from ..text import REDACTED, json_text, well_formed
 from ..tools.contract import Tool
 from ..tools.environment import child_environment
 from .routing import Router
@@ -150,3 +151,18 @@ class Tree(Struct, eq=False):
         for secret in self.secrets:
             text = text.replace(secret, REDACTED)
         return well_formed(text)
+
+    def scrub_json(self, value: object) -> Any:
+        """A copy as JSON values. Blanking the encoded text could break a number or an escape."""
+
+        def blanked(part: Any) -> Any:
+            if isinstance(part, dict):
+                return {self.scrub(key): blanked(inner) for key, inner in part.items()}
+            if isinstance(part, list):
+                return list(map(blanked, part))
+            if isinstance(part, str):
+                return self.scrub(part)
+            return REDACTED if type(part) is int and str(part) in self.secrets else part
+
+        copy = json.loads(text := json_text(value))
+        return blanked(copy) if any(json_text(s)[1:-1] in text for s in self.secrets) else copy

@@ -1,11 +1,9 @@
 """Agents, requests and tool calls as `watch` sees them. No watcher can change or fail them."""
 
 import asyncio
-import json
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
-from typing import Any
 
 from ..engine.agent import Agent
 from ..engine.step import Step, explain
@@ -17,7 +15,6 @@ from ..permissions.gate import Verdict
 from ..providers.address import Address
 from ..providers.model import Model, Request
 from ..status import Outcome
-from ..text import REDACTED, json_text
 from ..tools.contract import Reply
 from . import Activity
 from .guards import filtered, scope_of
@@ -25,7 +22,7 @@ from .hosting import Hook, failure
 
 
 async def watched_agent(agent: Agent, work: Callable[[Agent], Awaitable[Outcome]]) -> Outcome:
-    task = partial(_blanked, agent, "".join(map(text_of, agent.thread.asked[:1])))
+    task = partial(agent.tree.scrub_json, "".join(map(text_of, agent.thread.asked[:1])))
     name, scope = agent.thread.name, scope_of(agent)
     activity = Activity("program" if agent.opening else "agent", name, scope, task)
     async with _watching(agent, activity):
@@ -44,13 +41,15 @@ async def watched_request(
     work: Callable[[Activity], Awaitable[AssistantMessage]],
 ) -> AssistantMessage:
     request = aside or agent.request
-    sent = partial(_blanked, agent, {"system": request.system, "messages": [*request.messages]})
+    sent = partial(
+        agent.tree.scrub_json, {"system": request.system, "messages": [*request.messages]}
+    )
     activity = Activity("request", model, scope_of(agent), sent)
     if aside:
         activity.kind = "sampling" if aside.is_sampling else "summary"
     async with _watching(agent, activity):
         reply = await work(activity)
-        activity.status, activity.output = "completed", _blanked(agent, reply)
+        activity.status, activity.output = "completed", agent.tree.scrub_json(reply)
         return reply
 
 
@@ -63,7 +62,7 @@ def note_attempt(activity: Activity, name: str, model: Model) -> None:
 async def watched_call(step: Step, verdict: Verdict, work: Callable[[], Awaitable[Reply]]) -> Reply:
     """The result is filtered first, so a watcher gets no more than the log does."""
     agent, kind = step.agent, "tool_error"
-    arguments = partial(_blanked, agent, step.slot.call.arguments)
+    arguments = partial(agent.tree.scrub_json, step.slot.call.arguments)
     activity = Activity("call", step.tool.name, scope_of(agent), arguments, step.slot.call.id)
     async with _watching(agent, activity):
         try:
@@ -122,10 +121,3 @@ async def _harmless(agent: Agent, hook: Hook, work: Callable[[], Awaitable[None]
             tree.faulty_watchers.add(hook.extension)
             source = (tree.journal.session.run_id, agent.thread.agents, agent.thread.id)
             tree.journal.emit(Notice(*source, f"The run goes on, though {failure(hook, error)}."))
-
-
-def _blanked(agent: Agent, value: object) -> Any:
-    text = json_text(value)
-    for secret in agent.tree.secrets:
-        text = text.replace(json_text(secret)[1:-1], REDACTED)
-    return json.loads(text)
