@@ -194,6 +194,11 @@ def test_a_proxy_that_refuses_a_tunnel_sees_no_key(rig):
         (REMOTE, "*", True),
         (REMOTE, "dels.invalid,models.invalid:81", False),
         ("http://localhost:1", "", True),
+        ("http://192.0.2.7:8000", "other, 192.0.2.0/24", True),
+        ("http://192.0.2.7:8000", "192.0.2.7:8000", True),
+        ("http://192.0.2.7:8000", "192.0.2.8/29, 2.7, 2001:db8::/32, a/b", False),
+        ("http://[2001:db8::7]", "2001:DB8::/32", True),
+        ("http://[2001:db8::7]", "[2001:db8::7]", True),
     ],
 )
 def test_no_proxy(url, no_proxy, direct):

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from ipaddress import ip_address
+from ipaddress import ip_address, ip_network
 from urllib.parse import SplitResult, parse_qsl, urlsplit
 
 from msgspec import Struct
@@ -94,10 +94,23 @@ def proxy_for(address: Address, env: Mapping[str, str]) -> str | None:
 
 def _exempt(address: Address, env: Mapping[str, str]) -> bool:
     names = env.get("no_proxy", env.get("NO_PROXY", "")).lower().replace(",", " ").split()
-    hosts = (f".{address.host}", f".{address.host}:{address.port}")
-    return any(
-        name == "*" or host.endswith("." + name.lstrip("*.")) for name in names for host in hosts
-    )
+    names = [name.removesuffix(f":{address.port}") if _has_port(name) else name for name in names]
+    return any(name == "*" or _covers(name, address.host) for name in names)
+
+
+def _has_port(name: str) -> bool:
+    return name.count(":") == 1 or "]:" in name
+
+
+def _covers(name: str, host: str) -> bool:
+    try:
+        number = ip_address(host)
+    except ValueError:
+        return f".{host}".endswith("." + name.lstrip("*."))
+    try:
+        return number in ip_network(name.strip("[]"), strict=False)
+    except ValueError:
+        return False
 
 
 def _ends_in(base: str, path: str, size: int) -> bool:

@@ -33,7 +33,7 @@ class _Handler(ResponseHandler):
 class _Connector(aiohttp.TCPConnector):
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         super().__init__(limit=0)
-        self._factory = partial[ResponseHandler](_Handler, loop=loop)
+        self._factory = partial(_Handler, loop=loop)  # type: ignore[assignment]
 
     async def connect(self, *args: Any, **kwargs: Any) -> Connection:
         reused.set(False)
