@@ -7,7 +7,7 @@ from ergo_runtime.compaction.window import named_window
 from ergo_runtime.providers.config import ModelConfig
 
 from .kit import write_agent
-from .model_server import ModelServer
+from .model_server import CHAT, ModelServer, whole
 from .window_kit import PROTOCOLS, Enforcer, page
 
 TASK = "Fetch every page, in order."
@@ -47,6 +47,25 @@ def test_s15_a_runtime_remembers_the_window_that_a_server_named(root, server):
     assert runtime.context_window("openai-chat/m") == 8000
     enforcer = Enforcer(server, "chat", 8000, [2000] * 20)
     assert runtime.run_sync("agent", TASK).text == "Done." and not enforcer.tally["refused"]
+
+
+OVER_THE_RATE = "Request too large for m on tokens per min (TPM): Limit {1}, Requested {0}."
+
+
+def test_a_request_that_no_wait_would_let_through_is_compacted(root, server):
+    enforcer = Enforcer(server, "chat", 8000, [2000] * 20)
+    enforcer.status, enforcer.words = 429, OVER_THE_RATE
+    result = runtime_on(root, enforcer).run_sync("agent", TASK)
+    assert (result.text, result.error) == ("Done.", None) and enforcer.tally["summaries"]
+
+
+def test_a_request_that_no_wait_would_let_through_goes_to_a_fallback(root, server):
+    refusal = whole(429, {"error": {"message": OVER_THE_RATE.format(9000, 8000)}})
+    server.answers[:] = [refusal, CHAT.says()]
+    place = {"model": "openai-chat/m", "base_url": server.url, "env": {}}
+    runtime = Runtime(root, tools=[page], fallbacks=["openai-chat/spare"], **place)
+    assert runtime.run_sync("agent", TASK).text == "Done."
+    assert [sent.body["model"] for sent in server.requests] == ["m", "spare"]
 
 
 def test_the_window_in_models_json_is_kept_to(root, server, tmp_path):

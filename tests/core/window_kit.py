@@ -90,6 +90,8 @@ PROTOCOLS = {
 class Enforcer:
     """Stands in for a `ModelServer`'s answers. It counts more tokens than we would estimate."""
 
+    status = 400
+
     def __init__(self, server, protocol, window, sizes, counts=True):
         self.wire, self.rules, self.end, self.words = PROTOCOLS[protocol]
         self.server, self.window, self.sizes, self.counts = server, window, iter(sizes), counts
@@ -104,7 +106,9 @@ class Enforcer:
             self.invalid.append(sent.body)
         if (tokens := len(sent.raw) * 2 // 5) > self.window:
             self.tally["refused"] += 1
-            return whole(400, {"error": {"message": self.words.format(tokens, self.window)}})
+            return whole(
+                self.status, {"error": {"message": self.words.format(tokens, self.window)}}
+            )
         if SYSTEM[:30].encode() in sent.raw:
             self.tally["summaries"] += 1
             said = wire.text("Pages were fetched. " * 20)

@@ -44,6 +44,8 @@ _QUOTA_CODES = ("insufficient_quota", "billing_hard_limit_reached")
 # Wordings, which are compiled only when a request fails.
 _QUOTA = "exceeded your current quota|credit balance is too low|insufficient (balance|credits)"
 _THROTTLED = "throttlingexception|too many tokens, please wait|too many requests"
+# One request that is more than a whole minute's allowance, so that no wait would help.
+_OVER_THE_RATE = "request too large for .{0,200}tokens per"
 _BAD_KEY = (
     "api.key.(not valid|invalid|expired)|incorrect api key|unrecognizedclient|expiredtoken"
     "|security token included in the request|invalidsignatureexception|authentication failed"
@@ -125,6 +127,11 @@ def _classified(
         return ProviderError(
             cause, "Add credit to the account, or choose another model.", unavailable=True
         )
+    if re.search(_OVER_THE_RATE, message, re.I):
+        fix = "Send less, or have the account's rate limit raised."
+        too_large = BadRequest(cause, words, fix, "request-too-large")
+        too_large.unavailable = True  # another model has a limit of its own
+        return too_large
     if status == 429 or re.search(_THROTTLED, words, re.I):
         return ProviderError(
             cause, "Try again later.", retryable=True, retry_after=wait, throttled=True
