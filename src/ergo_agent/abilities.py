@@ -20,7 +20,7 @@ RUNS_MODEL = "the run's model"
 # Words, and quoted strings in which the shell expands nothing.
 _PLAIN = re.compile(r"""(?:[^;&|<>()`$\\{}#'"\x00-\x08\x0a-\x1f]|'[^']*'|"[^"`$\\]*")*+""")
 _ANY_TEXT = "\ue000"
-_SIMPLE_COMMAND = re.compile(rf"[^'\"\\?{_ANY_TEXT}]*")
+_SIMPLE_COMMAND = re.compile(rf"[^'\"\\?^{_ANY_TEXT}]*")
 _LISTED = 8
 
 
@@ -110,7 +110,9 @@ def _within(ability: Ability, wider: Ability) -> bool:
         one_command = ability.name == "bash" and "*" not in ability.pattern
         if one_command and not holds_the_command(denial, ability.pattern):
             return True
-        return any(inside(denial, other) for other in ability.denied)
+        # With a `^`, a pattern denies no more than it does without.
+        plain = denial.removeprefix("^") if ability.name == "bash" else denial
+        return any(other == denial or inside(plain, other) for other in ability.denied)
 
     return inside(ability.pattern, wider.pattern) and all(map(still_denied, wider.denied))
 

@@ -52,6 +52,7 @@ def test_capabilities_come_first_over_the_closure_then_prompts(ergo):
         ({"tools": "Bash(git status)"}, {"tools": "Bash", "disallowedTools": "Bash(rm:*)"}),
         ({"tools": "Edit(docs/api/**)"}, {"tools": "Edit(docs/**)"}),
         ({"disallowedTools": "Read(keys/**)"}, {"disallowedTools": "Read(keys/old/**)"}),
+        ({"disallowedTools": "Bash(rm *)"}, {"disallowedTools": "Bash(^rm *)"}),
         ({"tools": "mcp__git__log"}, {"tools": "mcp:git"}),
         ({"tools": "mcp:git"}, {"tools": "mcp:*"}),
         ({"tools": "mcp:git, !mcp__git__push"}, {"tools": "mcp:git"}),

@@ -99,7 +99,7 @@ def test_what_a_target_can_enforce_is_kept(ergo):
 
 
 def test_what_a_target_cannot_enforce_is_narrowed(ergo):
-    scoped = "bash(git *), !bash(git push *), edit(docs/**), write(docs/**), edit(*.md)"
+    scoped = "bash(git *), !bash(^git push *), edit(docs/**), write(docs/**), edit(*.md)"
     files = {
         "agents/scribe.md": agent("read", **{"scoped-tools": scoped}),
         "agents/patcher.md": agent("read, bash, edit"),

@@ -94,7 +94,7 @@ def _granted_commands(pattern: str) -> list[str]:
 
 def _denied_commands(pattern: str) -> list[str]:
     """Empty if it can't be written. JavaScript moves a key of digits to the front."""
-    command = _command(pattern)
+    command = _command(pattern.removeprefix("^"))
     forms = [command, f"* {command}", f"*/{command}"]
     return forms if command and not command.isdigit() else []
 
