@@ -1,6 +1,5 @@
 """The calls that runs in propose mode have left for a human."""
 
-
 import msgspec
 from fastapi import APIRouter
 
