@@ -64,10 +64,11 @@ def test_no_rule_takes_in_the_project_for_where_it_lies(ergo, model):
 
 def test_what_cannot_be_enforced_is_named_and_the_rest_holds(ergo, model):
     odd = ["Agent(Explore)", "Skill(deploy)", "Read(!a.txt)", "Bash(echo ), x)", "Read(a"]
+    odd += ["Read(\ud800)"]
     plant(ergo.cwd, {".claude/settings.json": claude(*odd, "WebFetch(domain:a.b)", "Read(b)")})
     plant(ergo.cwd, {".claude/settings.local.json": '{"permissions": '})
     free, said = readable(ergo, model, ["a", "b"], "--trust")
-    assert free == ["a"] and all(said.count(f"'{rule}'") == 1 for rule in odd)
+    assert free == ["a"] and all(said.count(repr(rule)) == 1 for rule in odd)
     assert "WebFetch" not in said and "settings.local.json: Its deny rules are not" in said
 
 

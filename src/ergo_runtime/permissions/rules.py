@@ -16,13 +16,13 @@ from ..errors import InputError
 if TYPE_CHECKING:
     from ..tools.contract import Tool
 
-_RULE = re.compile(r"([\w.:*-]+)(?:\((.+)\))?", re.DOTALL)
+_RULE = re.compile(r"([\w.:*-]+)(?:\(([^\0\ud800-\udfff]+)\))?")
 
 _SEPARATORS = re.compile(r"[;&|<>(){}`\n]")
 _QUOTING = re.compile(r"""\\\n|['"\\]""")
 FILE_TOOLS = ("edit", "find", "git_read", "grep", "ls", "read", "write")
 _NOT_ONE_PATH = re.compile(r"""^["'!]|\\$|,|\n""")
-_UNSPELLABLE = re.compile(r"[,\n()\[\\]")
+_UNSPELLABLE = re.compile(r"[,\n()\[\\\ud800-\udfff]")
 _ONE = re.escape("?")
 _WILDCARDS = re.compile(r"[*?\[]")
 
@@ -43,7 +43,7 @@ class Rule(Struct, frozen=True):
 @lru_cache(maxsize=1024)
 def parse_rule(text: str) -> Rule:
     found = _RULE.fullmatch(text.strip())
-    if not found or "\0" in text or (found[2] is not None and not found[2].strip()):
+    if not found or (found[2] is not None and not found[2].strip()):
         raise InputError(
             f"'{text}' is not a rule.",
             "Write one TOOL or TOOL(PATTERN), such as 'bash(git diff *)' or 'write(docs/**)'.",
