@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from ergo_runtime import events
 from ergo_runtime.checkpoints import Checkpoints
 from ergo_runtime.checkpoints.undo import undo
-from ergo_runtime.compaction import compact, context_use, context_window
+from ergo_runtime.compaction import compact, context_use
 from ergo_runtime.engine.tree import Approver
 from ergo_runtime.errors import ErgoError, InputError
 from ergo_runtime.messages import AssistantMessage, Image, Usage
@@ -209,7 +209,7 @@ class Conversation(ABC):
             self.external_commands = self._commands.get(profile.name, {})
             if not self.external:
                 self.next_model = profile.route(self.model) or ""
-                self.window = context_window(self.runtime, self.next_model) or 0
+                self.window = self.runtime.context_window(self.next_model) or 0
         if self._counted.session != self.session:
             self._counted, self.tokens, self.outcome = _Counted(self.session), 0, ""
         self.bill = self._counted.bill

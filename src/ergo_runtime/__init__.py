@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     from .patterns.graph.definition import Node as Node
     from .patterns.graph.loading import load_graph as load_graph
     from .patterns.graph.sharing import Memory as Memory
-    from .patterns.graph.sharing import Table as Table
+    from .patterns.graph.table import Table as Table
     from .patterns.pairing import NoAgreement as NoAgreement
     from .patterns.pairing import Pair as Pair
     from .patterns.pairing import pair as pair
@@ -101,7 +101,7 @@ _HOMES = {
     "SessionBusy": "errors",
     "Store": "sessions.store",
     "StoreError": "errors",
-    "Table": "patterns.graph.sharing",
+    "Table": "patterns.graph.table",
     "Text": "messages",
     "Throttled": "errors",
     "ToolCall": "messages",

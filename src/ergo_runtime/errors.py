@@ -66,8 +66,9 @@ class ProviderError(ErgoError):
         retry_after: float | None = None,
         throttled: bool = False,
         unavailable: bool = False,
+        code: str = "",
     ) -> None:
-        super().__init__(cause, fix)
+        super().__init__(cause, fix, code=code)
         self.throttled = throttled
         """The server says that we are asking too much."""
         self.unavailable = unavailable or retryable

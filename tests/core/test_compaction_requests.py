@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from ergo_runtime import InputError, Options, Runtime
-from ergo_runtime.compaction import compact, context_use, context_window, switch_branch
+from ergo_runtime.compaction import compact, context_use, switch_branch
 from ergo_runtime.errors import ProviderError
 from ergo_runtime.testing import call
 
@@ -91,9 +91,9 @@ def test_j7_a_failed_summary_moves_nothing(root):
 def test_the_window_of_a_model_needs_no_key(root):
     pytest.importorskip("genai_prices")
     runtime = Runtime(root, env={})
-    assert context_window(runtime, "openai/gpt-4o") == 128_000
-    assert context_window(runtime, "openai/unheard-of") is context_window(runtime, "no") is None
+    assert runtime.context_window("openai/gpt-4o") == 128_000
+    assert runtime.context_window("openai/unheard-of") is runtime.context_window("no") is None
     elsewhere = Runtime(root, env={}, base_url="http://127.0.0.1:9/v1")
-    assert context_window(elsewhere, "openai/gpt-4o") is None
+    assert elsewhere.context_window("openai/gpt-4o") is None
     given = Runtime(root, env={}, options=Options(context_window=5000))
-    assert context_window(given, "openai/gpt-4o") == 5000
+    assert given.context_window("openai/gpt-4o") == 5000

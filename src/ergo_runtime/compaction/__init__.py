@@ -13,9 +13,9 @@ from ..messages import AssistantMessage
 from .window import TOO_LARGE, USABLE, learn_from_cut, learn_from_refusal, window_of
 
 if TYPE_CHECKING:
-    from .on_request import compact, context_use, context_window, switch_branch
+    from .on_request import compact, context_use, switch_branch
 
-__all__ = ["compact", "context_use", "context_window", "reply_with_room", "switch_branch"]
+__all__ = ["compact", "context_use", "reply_with_room", "switch_branch"]
 
 MAX_OVERFLOWS = 3
 """Retries of one turn, each after a compaction that freed something."""

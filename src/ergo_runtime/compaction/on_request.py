@@ -89,10 +89,6 @@ async def context_use(runtime: "Runtime", session_id: str) -> tuple[int, int | N
         return agent.gauge.tokens(), window.tokens if window else None
 
 
-def context_window(runtime: "Runtime", model: str) -> int | None:
-    return runtime.context_window(model)
-
-
 def _window(agent: Agent) -> int:
     """If the assumption is wrong, the server's refusal makes the pieces smaller."""
     window = window_of(agent)

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from .. import events
 from ..engine.agent import Agent
 from ..errors import ProviderError, Throttled
+from ..events import AttemptFailed
 from ..messages import AssistantMessage, Image, Text, ToolResult, UserMessage
 from ..providers.model import Window
 from ..sessions.entries import Compacted, ContextEdited, Spent
@@ -78,7 +78,7 @@ async def before_overflow(agent: Agent, window: Window) -> None:
     except Throttled:
         raise
     except ProviderError as error:
-        _notice(agent, f"The conversation was not compacted. {error.cause}")
+        agent.tell(f"The conversation was not compacted. {error.cause}")
     if (tokens := agent.gauge.tokens()) > window.tokens * USABLE:  # or each turn would try again
         agent.gauge.put_off_until = min(tokens + int(layout.room * _WORTHWHILE), window.tokens)
 
@@ -97,9 +97,8 @@ async def after_overflow(
             raise
         except ProviderError as error:
             cause = f"The conversation doesn't fit the model, and was not compacted. {error.cause}"
-            failure = ProviderError(cause, f"Nothing is lost: try again, or {_LARGER}")
-            failure.code = refusal.code
-            raise failure from None
+            fix = f"Nothing is lost: try again, or {_LARGER}"
+            raise ProviderError(cause, fix, code=refusal.code) from None
     raise await _no_room(agent, window, refusal)
 
 
@@ -117,7 +116,7 @@ async def after_cut(agent: Agent, reply: AssistantMessage, attempt: int) -> bool
         if freed:
             await journal.record(agent.thread, Spent(reply.model, usage, reply.cost))
             cause = "The answer ran into the end of the context window."
-            journal.emit(events.AttemptFailed(*_source(agent), attempt, cause, 0))
+            journal.emit(AttemptFailed(*agent.origin, attempt, cause, 0))
     return freed
 
 
@@ -140,12 +139,12 @@ async def _make_room(layout: Layout, least_gain: float) -> bool:
     entries: list[ContextEdited | Compacted] = [*edits]
     shortening_will_do = edits and sum(sizes[:last]) + kept < room * USABLE
     if gain > max(least_gain, _SHORTEST_SUMMARY) and not shortening_will_do:
-        _notice(agent, "The context window is nearly full: summarising the earlier conversation.")
+        agent.tell("The context window is nearly full: summarising the earlier conversation.")
         entry = await layout.replace_before(cut)
         if message_tokens(UserMessage([Text(entry.summary)])) < sum(sizes[:cut]):
             entries.append(entry)
     if edits:
-        _notice(agent, "A tool's result was shortened to fit the context window.")
+        agent.tell("A tool's result was shortened to fit the context window.")
     await rewrite(agent, *entries)
     return bool(entries)
 
@@ -202,14 +201,6 @@ async def _no_room(agent: Agent, window: Window, refusal: ProviderError | None) 
     else:
         cause = f"Compaction could not bring the conversation within {the_window}."
         fix = f"Start a new session, or {_LARGER}"
-    failure = ProviderError(f"{cause} {refusal.cause}" if refusal else cause, fix)
-    failure.code = refusal.code if refusal else "context-overflow"
-    return failure
-
-
-def _source(agent: Agent) -> tuple[str, tuple[str, ...], int]:
-    return agent.tree.journal.session.run_id, agent.thread.agents, agent.thread.id
-
-
-def _notice(agent: Agent, text: str) -> None:
-    agent.tree.journal.emit(events.Notice(*_source(agent), text))
+    if refusal:
+        return ProviderError(f"{cause} {refusal.cause}", fix, code=refusal.code)
+    return ProviderError(cause, fix, code="context-overflow")

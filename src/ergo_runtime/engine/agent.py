@@ -97,12 +97,18 @@ class Agent:
             self.gauge.restart(self.thread.stale if starting else len(self.thread.messages))
         return None
 
+    @property
+    def origin(self) -> tuple[str, tuple[str, ...], int]:
+        """The fields that each of its events begins with."""
+        return self.tree.journal.session.run_id, self.thread.agents, self.thread.id
+
+    def tell(self, text: str) -> None:
+        self.tree.journal.emit(Notice(*self.origin, self.tree.scrub(text)))
+
     def _tell_once(self, text: str) -> None:
-        tree, thread = self.tree, self.thread
-        if text not in tree.told:
-            tree.told.add(text)
-            source = (tree.journal.session.run_id, thread.agents, thread.id)
-            tree.journal.emit(Notice(*source, tree.scrub(text)))
+        if text not in self.tree.told:
+            self.tree.told.add(text)
+            self.tell(text)
 
     def _offer(self, supplied: dict[str, Tool]) -> Request:
         """Set its tools, and give the request that offers them."""

@@ -73,9 +73,8 @@ async def checked_summary(agent: Agent, summary: str) -> str:
 async def _text_from(hook: Hook, agent: Agent, given: object, subject: str) -> str | None:
     ruling = await consult(hook, scope_of(agent), given)
     if ruling.action == "deny":
-        error = ProviderError(f"{subject} was denied: {agent.tree.scrub(ruling.text)}.")
-        error.code = "denied"
-        raise error
+        cause = f"{subject} was denied: {agent.tree.scrub(ruling.text)}."
+        raise ProviderError(cause, code="denied")
     return ruling.text if ruling.action else None
 
 

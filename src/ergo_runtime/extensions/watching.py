@@ -9,7 +9,6 @@ from ..engine.agent import Agent
 from ..engine.step import Step, explain
 from ..engine.tree import Paused
 from ..errors import Throttled
-from ..events import Notice
 from ..messages import AssistantMessage, Text, text_of
 from ..permissions.gate import Verdict
 from ..providers.address import Address
@@ -119,5 +118,4 @@ async def _harmless(agent: Agent, hook: Hook, work: Callable[[], Awaitable[None]
             raise asyncio.CancelledError from None
         if hook.extension not in tree.faulty_watchers:
             tree.faulty_watchers.add(hook.extension)
-            source = (tree.journal.session.run_id, agent.thread.agents, agent.thread.id)
-            tree.journal.emit(Notice(*source, f"The run goes on, though {failure(hook, error)}."))
+            agent.tell(f"The run goes on, though {failure(hook, error)}.")

@@ -17,7 +17,7 @@ from .reader import Block, Kind, Reader, StopReasons
 from .schemas import claude_can_hold, closed
 from .wire import Json, WireModel
 
-_STOP_REASONS: StopReasons = {
+STOP_REASONS: StopReasons = {
     "end_turn": "stop",
     "stop_sequence": "stop",
     "tool_use": "stop",
@@ -82,7 +82,7 @@ class _Event(Struct, gc=False):
 
 class _Reader(Reader[_Event]):
     decoder = msgspec.json.Decoder(_Event, strict=False)
-    stop_reasons = _STOP_REASONS
+    stop_reasons = STOP_REASONS
 
     def __init__(self, deltas: Deltas) -> None:
         super().__init__(deltas)

@@ -12,22 +12,15 @@ import msgspec
 from msgspec import Struct
 
 from ..messages import AssistantMessage, File, Image, Part, Text, ToolCall, ToolResult, kind_of
-from .anthropic import claude_result, claude_settings
+from .anthropic import STOP_REASONS, claude_result, claude_settings
 from .failures import Reported
 from .history import is_blank
 from .levels import COMMON
 from .model import Deltas, Request, ThinkingLevel
-from .reader import Reader, StopReasons
+from .reader import Reader
 from .schemas import claude_can_hold, is_closed
 from .wire import Json, WireModel, encode
 
-_STOP_REASONS: StopReasons = {
-    "end_turn": "stop",
-    "tool_use": "stop",
-    "stop_sequence": "stop",
-    "max_tokens": "length",
-    "model_context_window_exceeded": "length",
-}
 # Other models refuse a cache point, rather than ignore it.
 _CACHES = re.compile(r"claude-(3-7|3-5-haiku|[a-z]+-\d)|nova-(\d+-)?(micro|lite|pro|premier)")
 _CACHE_POINT = {"cachePoint": {"type": "default"}}
@@ -71,7 +64,7 @@ class _Event(Struct, rename="camel", gc=False):
 
 class _Reader(Reader[_Event]):
     decoder = msgspec.json.Decoder(_Event, strict=False)
-    stop_reasons = _STOP_REASONS
+    stop_reasons = STOP_REASONS
 
     def __init__(self, deltas: Deltas) -> None:
         super().__init__(deltas)

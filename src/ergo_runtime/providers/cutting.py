@@ -74,6 +74,4 @@ def check_fit(request: Request, tokens: int, window: int) -> None:
 
 
 def _overflow(cause: str) -> ProviderError:
-    error = ProviderError(f"{cause} {_ADVICE}")
-    error.code = "context-overflow"
-    return error
+    return ProviderError(f"{cause} {_ADVICE}", code="context-overflow")

@@ -71,8 +71,8 @@ class BadRequest(ProviderError):
     """The server refused what was asked, and might take it with something left out."""
 
     def __init__(self, cause: str, words: str, fix: str = "", code: str = "") -> None:
-        super().__init__(cause, fix)
-        self.words, self.code = words[:_MOST_WORDS], code
+        super().__init__(cause, fix, code=code)
+        self.words = words[:_MOST_WORDS]
 
 
 def http_failure(

@@ -18,7 +18,7 @@ Kind = Literal["text", "thinking", "redacted", "call"]
 StopReasons = Mapping[str, Literal["stop", "length"]]
 
 _decode_arguments = msgspec.json.Decoder(dict[str, Any] | None).decode
-_REFUSED = (ValueError, msgspec.DecodeError, RecursionError)
+_REFUSED = (ValueError, RecursionError)
 
 
 class Unreadable(Exception):

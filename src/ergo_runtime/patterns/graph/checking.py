@@ -14,7 +14,7 @@ from .definition import Graph, Node
 from .faults import Faults
 from .flow import MAX_LOOP_DEPTH, Flow, TooDeep, components, walk
 from .plan import Plan, Route, Step, Test
-from .sharing import SHARED_TOOLS, check_seat
+from .sharing import check_seat, shared_tools
 from .templates import references
 
 MAX_NODES = 10_000
@@ -49,8 +49,7 @@ class _Checker:
             start = self._targets(graph.start) or (graph.nodes[0].name,)
         with self._at(None, "share"):
             share = tuple(sorted({name.lower() for name in _names(graph.share)}))
-            if unknown := [name for name in share if name not in SHARED_TOOLS]:
-                raise InputError(f"'{unknown[0]}' can't be shared.", "Use memory, messages.")
+            shared_tools(share)
         with self._at(None, "result"):
             self._check_template(_text(graph.result, "result"), steps)
         plan = Plan(tuple(steps.values()), start, well_formed(str(graph.result)), share)

@@ -15,7 +15,7 @@ from ...tools.contract import Reply, tool
 from .conditions import field_value, holds
 from .flow import Flow, Part
 from .plan import Plan, Route, Step
-from .sharing import SHARED_TOOLS, Message, seated, sent_in
+from .sharing import Message, seated, sent_in, shared_tools
 from .templates import fill, references
 
 
@@ -45,7 +45,7 @@ class _Walk:
     def __init__(self, context: ToolContext, prompt: str, plan: Plan) -> None:
         self._context, self._prompt, self._plan, self._flow = context, prompt, plan, Flow(plan)
         self._steps = {step.name: step for step in plan.steps}
-        self._tools = tuple(SHARED_TOOLS[name] for name in plan.share)
+        self._tools = shared_tools(plan.share)
         seats = {(s.seat or s.name).lower(): s.seat or s.name for s in reversed(plan.steps)}
         self._seats = dict(sorted(seats.items())) if "messages" in plan.share else {}
         templates = {plan.result, *(step.input for step in plan.steps)}

@@ -2,22 +2,16 @@
 
 import json
 import re
-from collections.abc import Coroutine, Iterable, Sequence
-from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar, overload
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, Protocol
 
 from ...errors import InputError, ToolError
 from ...sessions.entries import Seat
-from ...shapes import shape_of
 from ...text import excerpt, json_text, json_value
 from ...tools.context import Task, ToolContext
 from ...tools.contract import tool
 
-if TYPE_CHECKING:
-    from typing_extensions import TypeForm
-
-SHARED_TOOLS = {"memory": "memory", "messages": "send_message"}
-HOST = "host"
+_TOOLS = {"memory": "memory", "messages": "send_message"}
 MAX_KEY = 200
 MAX_TEXT = 100_000
 
@@ -25,7 +19,11 @@ _SEAT = re.compile(r"\w(?:[\w .-]{0,62}[\w-])?")
 _KEPT = "memory:"
 _LINE_ENDS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 
-T = TypeVar("T")
+
+def shared_tools(share: Sequence[str]) -> tuple[str, ...]:
+    if unknown := [name for name in share if name not in _TOOLS]:
+        raise InputError(f"'{unknown[0]}' can't be shared.", "Use memory, messages.")
+    return tuple(_TOOLS[name] for name in share)
 
 
 class Memory(Protocol):
@@ -54,7 +52,7 @@ class _InLog:
         return [kind.removeprefix(_KEPT) for kind in self._context.notes if kind.startswith(_KEPT)]
 
 
-def _storage(context: ToolContext) -> tuple[Memory, str]:
+def storage_of(context: ToolContext) -> tuple[Memory, str]:
     storage = _InLog(context) if context.memory is None else context.memory
     return storage, context.idempotency_key.rpartition(":")[0]
 
@@ -64,7 +62,7 @@ async def memory(context: ToolContext, key: str | None = None, value: str | None
     """The memory that all agents of this run share. Nothing in it is private.
     Give `key` and `value` to write, `key` alone to read, or neither to list the keys.
     """
-    storage, session = _storage(context)
+    storage, session = storage_of(context)
     if not key and value:
         raise ToolError("A value needs a key.")
     if not key:
@@ -100,7 +98,7 @@ async def send_message(context: ToolContext, text: str, to: list[str]) -> str:
     if not text.strip() or len(text) > MAX_TEXT:
         raise ToolError(f"A message has from 1 to {MAX_TEXT:,} characters.")
     try:
-        names = () if to == ["*"] else _among(to, context.seat.table)
+        names = () if to == ["*"] else among(to, context.seat.table)
     except InputError as error:
         raise ToolError(f"Nothing was sent. {error}", 'For everyone, give ["*"].') from None
     sent = {"id": context.idempotency_key, "from": context.seat.name, "to": names, "text": text}
@@ -115,7 +113,7 @@ def check_seat(name: object) -> str:
     return str(name)
 
 
-def _among(names: Sequence[str], seats: Iterable[str]) -> tuple[str, ...]:
+def among(names: Sequence[str], seats: Iterable[str]) -> tuple[str, ...]:
     """As the seats are spelt. No name at all is a fault, lest a secret go to everyone."""
     known = {seat.lower(): seat for seat in seats}
     unknown = [name for name in names if name.lower() not in known]
@@ -152,76 +150,3 @@ def sent_in(context: ToolContext, task: Task) -> list[Message]:
     notes = context.notes.get(task.seat.outbox, ()) if task.seat else ()
     once = {note["id"]: note for note in notes}.values()
     return [Message(note["from"], tuple(note["to"]), note["text"]) for note in once]
-
-
-class Table:
-    """A graph's memory and message bus, for a program. It replays as the program does.
-
-    Args:
-        seats: The names on the bus. Nobody learns from it which agent has a seat.
-        share: The tools that the agents get: `memory`, `messages`, both or neither.
-    """
-
-    def __init__(
-        self,
-        context: ToolContext,
-        seats: Iterable[str],
-        share: Sequence[str] = ("memory", "messages"),
-    ) -> None:
-        self._context, self._seats = context, tuple(map(check_seat, seats))
-        if len({HOST, *map(str.lower, self._seats)}) <= len(self._seats):
-            raise InputError("Two seats have one name.", f"Rename one; '{HOST}' is the program's.")
-        if unknown := set(names := [share] if isinstance(share, str) else share) - {*SHARED_TOOLS}:
-            raise InputError(f"'{unknown.pop()}' can't be shared.", "Use memory, messages.")
-        self._tools = tuple(SHARED_TOOLS[name] for name in names)
-        self._turns: list[list[Message]] = []
-        """In the order of asking, whichever was over first."""
-
-    def send(self, text: str, *, to: str | Sequence[str] = "*", sender: str = HOST) -> None:
-        """To everyone, or privately. A program may pass on a seat's answer in that seat's name."""
-        names = () if to == "*" else _among([to] if isinstance(to, str) else to, self._seats)
-        self._turns.append([Message(_among([sender], (HOST, *self._seats))[0], names, text)])
-
-    def messages(self, seat: str | None = None) -> list[Message]:
-        """Those so far that the seat may read. With no seat, all of them, private or not."""
-        name = None if seat is None else _among([seat], self._seats)[0]
-        return [m for turn in self._turns for m in turn if name is None or m.is_for(name)]
-
-    @overload
-    def run(
-        self, seat: str, agent: str, task: str, *, key: str = ""
-    ) -> Coroutine[Any, Any, str]: ...
-    @overload
-    def run(
-        self, seat: str, agent: str, task: str, output: "TypeForm[T]", *, key: str = ""
-    ) -> Coroutine[Any, Any, T]: ...
-    @overload
-    def run(
-        self, seat: str, agent: str, task: str, output: Any, *, key: str = ""
-    ) -> Coroutine[Any, Any, Any]: ...
-    def run(
-        self, seat: str, agent: str, task: str, output: Any = str, *, key: str = ""
-    ) -> Coroutine[Any, Any, Any]:
-        """`context.run`, with the agent in this seat. It reads the messages sent until now."""
-        context, (name,) = self._context, _among([seat], self._seats)
-        job = Task(context.step_key(key), agent, task, shape_of(output), self._tools)
-        job = seated(context, job, name, self._seats, self.messages())
-        self._turns.append(sent := [])
-
-        async def turn() -> Any:
-            try:
-                return await context.answer(job)
-            finally:
-                sent.extend(sent_in(context, job))
-
-        return turn()
-
-    def get(self, name: str, *, key: str = "") -> Coroutine[Any, Any, Any]:
-        """What memory holds under the name, or None. In a replay, what it held then."""
-        storage, session = _storage(self._context)
-        return self._context.once(partial(storage.get, session, name), key=key)
-
-    def set(self, name: str, value: Any, *, key: str = "") -> Coroutine[Any, Any, None]:
-        """Keep JSON data in memory. A replay doesn't write it again."""
-        storage, session = _storage(self._context)
-        return self._context.once(partial(storage.set, session, name, json_value(value)), key=key)

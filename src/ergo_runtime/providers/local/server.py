@@ -7,6 +7,7 @@ import socket
 import subprocess
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
 
@@ -36,7 +37,9 @@ class Server:
     def __init__(self, program: str, model: Path, env: Mapping[str, str]) -> None:
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = str(probe.getsockname()[1])
-        self.base_url, self.key = f"http://127.0.0.1:{port}/v1", os.urandom(24).hex()
+        origin, self.key = f"http://127.0.0.1:{port}", os.urandom(24).hex()
+        self.base_url = f"{origin}/v1"
+        self._service = partial(Service, "llama-server", origin, "", {}, seconds=5)
         self._model = model
         self._output = TemporaryFile("a+b")  # noqa: SIM115
         options = ["-m", str(model), "--host", "127.0.0.1", "--port", port, "--jinja", "--no-webui"]
@@ -59,7 +62,7 @@ class Server:
         return self.has_ended
 
     async def ready(self) -> None:
-        service = Service("llama-server", self.base_url.removesuffix("/v1"), "", {}, seconds=5)
+        service = self._service()
         with suppress(TimeoutError):
             async with asyncio.timeout(MAX_LOAD_SECONDS):
                 while not await self.is_ending():
@@ -71,8 +74,7 @@ class Server:
 
     async def window(self) -> int | None:
         """The tokens that one request may come to."""
-        origin = self.base_url.removesuffix("/v1")
-        service = Service("llama-server", origin, "", {}, self.key, seconds=5)
+        service = self._service(self.key)
         with suppress(ProviderError, LookupError, TypeError, ValueError):
             return int((await service.ask("/props", dict))["default_generation_settings"]["n_ctx"])
         return None
