@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 from dataclasses import dataclass
+from typing import Any
 
 import pytest
 
@@ -25,7 +26,7 @@ from ergo_runtime import (
 )
 from ergo_runtime.testing import ScriptedModel, call
 
-from .graph_kit import WORKER, answering, finish, go_on, tasks, walk
+from .graph_kit import WORKER, answering, finish, go_on, task_of, tasks, walk
 
 
 @dataclass
@@ -241,3 +242,20 @@ def test_a_killed_graph_goes_on_without_its_definition_or_a_repeat(tmp_path):
     model, session = answering(), killed.stdout.strip()
     result = finish(lambda it: it.resume(session), model, agents=(), store=FileStore(tmp_path))
     assert (result.status, tasks(model)) == ("completed", ["B", "9 B <B>"])
+
+
+@pytest.mark.parametrize(
+    ("output", "field", "answer"),
+    [
+        (dict[str, int], "2024", '{"2024": 7}'),
+        (dict[str, Any], "k", '{"k": 7}'),
+        ({"type": "object", "additionalProperties": True}, "k", '{"k": 7}'),
+        (tuple[str, dict[str, int]], "1.k", '["a", {"k": 7}]'),
+    ],
+)
+def test_any_field_that_a_schema_allows_can_be_tested_and_read(output, field, answer):
+    agent = Profile(name="agent", instructions="Work.")
+    first = Node("a", agent, output=output, next={"when": {field: 7}, "to": "b"})
+    model = ScriptedModel([answer, "Done."])
+    assert walk(Graph([first, Node("b", agent, "{{a." + field + "}}")]), model).text == "Done."
+    assert task_of(model.requests[-1]) == "7"

@@ -65,10 +65,16 @@ def field_forms(schema: Schema, field: Sequence[str]) -> list[Schema]:
     for name in field:
         known = [form.get("properties", {}) for form in forms]
         found = [properties[name] for properties in known if name in properties]
-        if name.isdecimal():
-            found += [form.get("items", {}) for form in forms if "array" in _types(form)]
-        else:  # a mapping, whose keys are open
-            found += [more for f in forms if type(more := f.get("additionalProperties")) is dict]
+        for form in forms:
+            if name.isdecimal() and "array" in _types(form):
+                places = form.get("prefixItems", ())
+                placed = float(name) < len(places)
+                found.append(places[int(float(name))] if placed else form.get("items", {}))
+            # A mapping, whose keys are open.
+            found.append(
+                form.get("additionalProperties", "object" in _types(form) and not any(known))
+            )
+        found = [each for each in found if each is not False]
         if not found:
             names = sorted({key for properties in known for key in properties})
             fix = f"{did_you_mean(name, names)}The fields are: {', '.join(names) or 'none'}."
