@@ -44,7 +44,7 @@ def test_add_list_and_remove(ergo):
     }
     assert "--replace" in ergo("mcp", "add", "DOCS", "x", code=2).stderr
     docs, local = json.loads(ergo("mcp", "list", "--json", env={"DOCS": SECRET}).stdout)
-    assert (docs["auth"], docs["variables"], local["state"]) == ("bearer", ["DOCS"], "ready")
+    assert (docs["auth"], docs["variables"], local["state"]) == ("bearer", ["DOCS"], "enabled")
     assert "Drop --project" in ergo("mcp", "remove", "docs", "--project", code=2).stderr
     ergo("mcp", "remove", "Docs")
     assert list(servers(path)) == ["local"]
@@ -159,7 +159,7 @@ def test_check_show_and_list_tell_the_truth_about_grants(ergo):
     assert json.loads(ergo("show", "a", "--json").stdout)["mcp"] == {
         "mcp:tracker": "untrusted",
         "mcp__trakcer__find": "not set up",
-        "mcp:mine": "ready",
+        "mcp:mine": "enabled",
         "mcp:*": "mine",
     }
     rows = json.loads(ergo("list", "--commands", "--json").stdout)

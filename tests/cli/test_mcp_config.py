@@ -130,7 +130,7 @@ def test_any_json_in_an_entry_gives_a_server_or_a_reason(ergo):
     write_servers(ergo.config / "mcp.json", **{f"s{n}": e for n, e in enumerate(entries)})
     servers = host(ergo).mcp.servers
     assert len(servers) == 1500 and all(bool(s.config) != bool(s.fault) for s in servers)
-    assert {server.state for server in servers} >= {"ready", "invalid"}
+    assert {server.state for server in servers} >= {"enabled", "invalid"}
     assert len(json.loads(ergo("mcp", "list", "--json", code=1).stdout)) == 1500
 
 

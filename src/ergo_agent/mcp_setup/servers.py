@@ -17,7 +17,7 @@ from ..project import Project
 from .entry import config_of
 from .files import Entry, read_entries
 
-State = Literal["ready", "disabled", "untrusted", "shadowed", "invalid"]
+State = Literal["enabled", "disabled", "untrusted", "shadowed", "invalid"]
 
 # These prefer a package, module or registry that the current folder names.
 _LAUNCHERS = re.compile(r"npx|npm|pnpm|pnpx|yarn|bunx?|deno|uvx?|poetry|pdm|python[\d.]*|node")
@@ -122,7 +122,7 @@ class McpSetup:
         if entry.disabled:
             return left_out("disabled", "is switched off", "Switch it on in the file.")
         try:
-            return Server(entry, "ready", self.config_for(entry))
+            return Server(entry, "enabled", self.config_for(entry))
         except InputError as fault:
             return Server(entry, "invalid", fault=fault)
 

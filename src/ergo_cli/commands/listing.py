@@ -120,8 +120,8 @@ def _server_commands() -> list[dict[str, object]]:
             "name": f"/mcp:{server.entry.name}:PROMPT",
             "description": "Any prompt that this MCP server has",
             "path": server.entry.path,
-            "trusted": server.state == "ready",
+            "trusted": server.state == "enabled",
         }
         for server in (host.mcp.servers if host.has_mcp_files else ())
-        if server.state in ("ready", "untrusted")
+        if server.state in ("enabled", "untrusted")
     ]
