@@ -43,7 +43,7 @@ def unified_diff(name: str, before: bytes | None, after: bytes) -> str:
         if len(body) > MAX_DIFF_BYTES:
             removed = sum(gap.old_end - gap.old_start for gap in gaps)
             body[MAX_DIFF_BYTES:] = (
-                f"\n[The diff is cut here, at {MAX_DIFF_BYTES // 1024} KB. The whole change "
+                f"\n[The diff is cut here, at {MAX_DIFF_BYTES // 1024} KiB. The whole change "
                 f"removes {removed:,} and adds {removed + len(new) - len(old):,} lines.]\n"
             ).encode()
             break
