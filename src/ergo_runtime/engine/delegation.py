@@ -78,7 +78,7 @@ async def _child(caller: Agent, slot: OpenCall, task: Task) -> Thread:
             )
             await caller.tree.journal.record(caller.thread, started)
     child = (slot.children or {})[task.key]
-    if name_key(child.name) != name_key(task.agent):
+    if child.name != task.agent and name_key(child.name) != name_key(task.agent):
         fix = "The code has changed since the run began, or its steps need keys."
         raise ToolError(f"Step {task.key} was {child.name}'s, and is now {task.agent}'s.", fix)
     return child
