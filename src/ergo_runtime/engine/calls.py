@@ -7,7 +7,6 @@ from typing import Any
 
 from ..concurrency import in_thread, together
 from ..errors import ToolError, did_you_mean
-from ..events import Notice
 from ..messages import MAX_NESTING, AssistantMessage, Text, ToolCall, ToolResult
 from ..permissions.gate import Verdict
 from ..permissions.workspace import Workspace
@@ -187,8 +186,7 @@ async def _close_checkpoint(step: Step, before: str) -> None:
     try:
         change = await in_thread(lambda: checkpoints.after(session.id, tree.workspace, before))
     except ToolError as error:
-        text = f"What {step.tool.name} changed was not recorded for undo. {error}"
-        tree.journal.emit(Notice(session.run_id, thread.agents, thread.id, text))
+        step.agent.tell(f"What {step.tool.name} changed was not recorded for undo. {error}")
     else:
         await tree.journal.record(thread, entries.FilesChanged(step.slot.call.id, change))
 

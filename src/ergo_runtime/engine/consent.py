@@ -13,7 +13,7 @@ from msgspec.json import encode
 
 from ..concurrency import in_thread
 from ..errors import Declined, ToolError, Unanswered
-from ..events import Notice, Question
+from ..events import Question
 from ..permissions.gate import Verdict
 from ..sessions import entries
 from ..sessions.opening import decided
@@ -240,8 +240,7 @@ async def _await_decision(
             decision = await tree.approver(approval) if tree.approver else None
             entry = None if decision is None else decided(request, decision)
         except Exception as error:  # it has given no answer, so the request stays open
-            text = f"The approver (async, and giving a Decision) failed: {explain(error)}"
-            tree.journal.emit(Notice(session.run_id, thread.agents, thread.id, text))
+            step.agent.tell(f"The approver (async, and giving a Decision) failed: {explain(error)}")
             entry = None
         if entry is None:
             raise Paused
