@@ -210,3 +210,16 @@ def test_a_link_inside_the_root_becomes_a_file(tmp_path, root):
     link(write_skill(root, "s") / "shared.txt", write(root / "shared.txt", "Shared."))
     copy = build_package("a", root, tmp_path / "p").path / "skills/s/shared.txt"
     assert copy.read_text() == "Shared." and not copy.is_symlink()
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "cause"),
+    [("d/" * 61 + "file", 0, "64 folders deep"), ("zeros", 64 << 20, "expand to over 64 MiB")],
+    ids=["deep", "dense"],
+)
+def test_no_archive_is_built_that_an_install_would_refuse(ergo, root, name, size, cause):
+    write_agent(root, "a", skills="s")
+    write_skill(root, "s")
+    os.truncate(write(root / "skills/s" / name, ""), size)
+    assert cause in ergo("package", "-agent", "a", "-root", root, "--archive", code=2).stderr
+    assert os.listdir(ergo.cwd) == []

@@ -28,12 +28,10 @@ _APPLE_METADATA = re.compile(r"(?:^|/)(?:__MACOSX(?:/|$)|\._)")
 _FIX = "Nothing was taken from it. Tell its author."
 
 
-class Unpacker:
-    """Links are made last, so nothing is ever written through one."""
+class Allowance:
+    """What an archive of this size may hold."""
 
-    def __init__(self, target: Path, packed_bytes: int) -> None:
-        target.mkdir()
-        self._target, self._links = target, dict[Path, str]()
+    def __init__(self, packed_bytes: int) -> None:
         self._limit = min(MAX_BYTES, max(ANY_RATIO_BYTES, packed_bytes * MAX_RATIO))
         self.entries = self.bytes = 0
 
@@ -52,6 +50,15 @@ class Unpacker:
             raise _refusal(name, f"takes it past {MAX_ENTRIES:,} files and folders")
         if self.bytes > self._limit:
             raise _refusal(name, f"makes it expand to over {self._limit >> 20} MiB")
+
+
+class Unpacker(Allowance):
+    """Links are made last, so nothing is ever written through one."""
+
+    def __init__(self, target: Path, packed_bytes: int) -> None:
+        super().__init__(packed_bytes)
+        target.mkdir()
+        self._target, self._links = target, dict[Path, str]()
 
     def file(self, name: str, stream: IO[bytes], size: int, mode: int) -> None:
         skipped = _APPLE_METADATA.search(name)
