@@ -241,8 +241,13 @@ def test_the_memory_of_large_requests_is_given_back(ergo):
         until(lambda: mib_of(server, "VmRSS") < before + 20, lambda: mib_of(server, "VmRSS"))
 
 
-def test_connections_without_a_token_cannot_use_up_the_descriptors(ergo):
+@pytest.fixture
+def few_files(ergo):
+    """Leaves room for 64 connections that have shown no token."""
     ergo.argv = ["sh", "-c", 'ulimit -n 256 && exec "$@"', "sh", *ergo.argv]
+
+
+def test_connections_without_a_token_cannot_use_up_the_descriptors(ergo, few_files):
     with Puppet() as model, Server(ergo, *prepare(ergo, model)) as server, ExitStack() as held:
         session = server.api.run("Done.")["sessionId"]
         events = held.enter_context(server.api.events(f"/v1/sessions/{session}/events"))
@@ -258,6 +263,29 @@ def test_connections_without_a_token_cannot_use_up_the_descriptors(ergo):
         assert strangers[0].recv(1) == b""
         strangers[-4].sendall(head("GET /v1/me").encode())
         assert answer(strangers[-4])[0] == 200
+
+
+def test_a_probe_in_use_and_a_throttled_caller_keep_their_connections(ergo, few_files):
+    probing = "GET /healthz HTTP/1.1\r\n\r\n"
+
+    def ask(connection, request=probing):
+        connection.sendall(request.encode())
+        return answer(connection)[0]
+
+    with (
+        Puppet() as model,
+        Server(ergo, *prepare(ergo, model), "--rate-limit", 1) as server,
+        ExitStack() as held,
+    ):
+
+        def refused():
+            connection = held.enter_context(connect(server))
+            return ask(connection, head("GET /v1/me")) == 429 and connection
+
+        probe, throttled = held.enter_context(connect(server)), until(refused)
+        for _ in range(100):
+            assert ask(held.enter_context(connect(server))) == ask(probe) == 200
+        assert ask(throttled) == 200
 
 
 def test_an_unfinished_request_is_given_up_and_not_early(stalled):

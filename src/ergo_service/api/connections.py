@@ -18,7 +18,7 @@ _MOST_NEWCOMERS = 4096
 
 
 class Newcomers:
-    """The connections that have shown no valid token. The oldest makes room for the newest."""
+    """The connections that have shown no valid token. The longest unused makes room."""
 
     def __init__(self) -> None:
         files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
@@ -30,6 +30,11 @@ class Newcomers:
         if len(self._open) > self.room:
             oldest, _ = self._open.popitem(last=False)
             oldest.abort()
+
+    def refresh(self, transport: asyncio.Transport) -> None:
+        """Or a probe's or a proxy's old connection would be the first to go, in mid-request."""
+        if transport in self._open:
+            self._open.move_to_end(transport)
 
     def discard(self, transport: asyncio.Transport) -> None:
         self._open.pop(transport, None)
@@ -60,6 +65,10 @@ class Connection(HttpToolsProtocol):
             self._refuse(_too_large())
         elif self.cycle is None or self.cycle.response_complete:
             self._await_request()
+
+    def on_message_begin(self) -> None:
+        self._newcomers.refresh(self.transport)
+        super().on_message_begin()
 
     def on_headers_complete(self) -> None:
         if self._unparsed > _HEAD_BYTES and self._head_bytes() > _HEAD_BYTES:  # it came at once

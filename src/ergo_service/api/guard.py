@@ -105,9 +105,9 @@ class Guard:
         scope["digest"] = digest = digest_of(secret.encode("latin-1"))
         caller = self._keyring.find(digest) or await self._look_again(scope, bool(secret))
         scope["caller"], name = caller, caller.name
-        self._check_load(name)
         if on_token := scope.get("on_token"):  # its connection is no stranger's
             on_token()
+        self._check_load(name)
         self._open_by_caller[name] += 1
         try:
             async with asyncio.timeout(None) as limit:
