@@ -9,12 +9,20 @@ import sys
 def main() -> None:
     # Start-up makes many objects and little garbage, and at exit the system takes it all back.
     gc.set_threshold(100_000)
+    _open_closed_streams()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         _run()
     finally:
         gc.freeze()
+
+
+def _open_closed_streams() -> None:
+    """Or the next file to be opened, such as a session's log, would get their descriptors."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode, encoding="utf-8"))  # noqa: SIM115
 
 
 def _run() -> None:

@@ -306,3 +306,11 @@ def test_a_limit_in_the_settings_is_never_passed_over(ergo, text, cause):
     ergo.config.mkdir(parents=True, exist_ok=True)
     (ergo.config / "settings.json").write_text(text)
     assert cause in ergo("run", "Go.", code=2).stderr
+
+
+def test_closed_standard_streams_count_as_empty_ones(ergo, model):
+    model.will(says())
+    ergo.argv = ["sh", "-c", 'exec "$@" <&- >&- 2>&-', "sh", *ergo.argv]
+    ergo("run", "Go.")
+    ergo("run", "-", code=2)
+    assert len(model.requests) == 1
