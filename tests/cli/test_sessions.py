@@ -122,6 +122,25 @@ def test_undo_in_a_copy_leaves_the_origins_changes_and_delete_forgets_them(ergo,
     assert [found["id"] for found in report(ergo, "list")] == [copy]
 
 
+def test_a_damaged_log_can_be_deleted_at_a_terminal(ergo, begin, store):
+    path = store.path(session := begin("Go."))
+    header, _, rest = path.read_bytes().split(b"\n", 2)
+    path.write_bytes(header + b"\n" + rest)
+    keyboard, terminal = os.openpty()
+    with open(keyboard, "wb", 0) as keys, open(terminal, "rb") as tty:
+        keys.write(b"y\n")
+        command = [*ergo.argv, "sessions", "delete", session]
+        subprocess.run(command, env=ergo.env, stdin=tty, stderr=tty, check=True, timeout=120)
+    assert not path.exists()
+
+
+def test_json_before_the_subcommand_counts_and_a_bare_name_gets_markdown(ergo, begin):
+    begin("Go.")
+    assert (
+        json.loads(ergo("sessions", "--json", "export", "-o", "a").stdout)["format"] == "markdown"
+    )
+
+
 def test_delete_takes_the_saved_output_of_its_commands(ergo, root, model):
     write_agent(root, "agent", tools="bash")
     model.will(calls("bash", command="seq 2001"), says())

@@ -6,10 +6,7 @@ from typing import Annotated
 
 import typer
 
-from ergo_agent.history import (
-    open_approvals,
-    recorded_spec,
-)
+from ergo_agent.history import open_approvals, recorded_spec
 from ergo_agent.views.forms import answer_from_words
 from ergo_agent.views.literal import as_text
 from ergo_agent.views.requests import request_rows

@@ -16,7 +16,7 @@ from ergo_runtime.text import excerpt
 
 from ..output import JsonOption, note, say, say_json
 from ..progress import working
-from .options import BaseUrlOption
+from .options import BaseUrlOption, hands_over
 
 models_command = typer.Typer()
 
@@ -27,7 +27,7 @@ def _list(context: typer.Context, as_json: JsonOption = False) -> None:
 
     Example: `ergo models --json`
     """
-    if context.invoked_subcommand:
+    if hands_over(context, as_json):
         return
     host = Host()
     catalog = Catalog(host.env, config=host.models)

@@ -139,3 +139,10 @@ def with_run_options(command: Callable[..., None]) -> Callable[..., None]:
     gather.__annotations__ = {each.name: each.annotation for each in parameters}
     vars(gather)["__signature__"] = inspect.Signature(parameters)
     return gather
+
+
+def hands_over(context: typer.Context, as_json: bool) -> bool:
+    """Whether a subcommand follows. A --json before it counts as its own."""
+    if context.invoked_subcommand:
+        context.default_map = {context.invoked_subcommand: {"as_json": as_json}}
+    return bool(context.invoked_subcommand)

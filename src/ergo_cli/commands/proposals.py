@@ -5,9 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ergo_agent.history import (
-    open_proposals,
-)
+from ergo_agent.history import open_proposals
 from ergo_agent.views.literal import as_text
 from ergo_agent.views.requests import proposal_rows
 from ergo_runtime.errors import InputError

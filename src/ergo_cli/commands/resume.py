@@ -3,15 +3,11 @@
 import asyncio
 import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import Annotated, BinaryIO
 
 import typer
 
-from ergo_agent.history import (
-    latest_session,
-    recorded_spec,
-)
+from ergo_agent.history import recorded_spec
 from ergo_runtime.budget import Budget
 from ergo_runtime.engine.tree import Approver
 from ergo_runtime.errors import InputError
@@ -20,8 +16,9 @@ from ergo_runtime.run import Run
 from ergo_runtime.runtime import Runtime
 
 from ..following import follow, reserved_stdout
-from ..launching import named_session, relaunch, saved_sessions
+from ..launching import relaunch, saved_sessions
 from . import options, values
+from .sessions_options import session_id
 
 
 def resume_command(
@@ -47,16 +44,7 @@ def resume_command(
     Example: `ergo resume --max-turns 200`
     """
     budget = Budget(turns=max_turns, tokens=max_tokens, cost=max_cost, seconds=max_seconds)
-    found = _latest() if session is None else named_session(session)
-    go_on(found, {}, trust, as_json, budget)
-
-
-def _latest() -> str:
-    try:
-        return latest_session(saved_sessions(), Path())
-    except InputError as error:
-        fix = "Name one from `ergo sessions list`, or begin with `ergo run`."
-        raise InputError(error.cause, fix, path=error.path) from None
+    go_on(session_id(session), {}, trust, as_json, budget)
 
 
 def go_on(

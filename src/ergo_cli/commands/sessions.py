@@ -17,6 +17,7 @@ from ..progress import working
 from ..views import session_text
 from . import sessions_changing as changing
 from . import sessions_files as files
+from .options import hands_over
 from .sessions_options import AtOption, SessionArgument, open_log
 
 sessions_command = typer.Typer()
@@ -31,7 +32,7 @@ def _group(context: typer.Context, as_json: JsonOption = False) -> None:
 
     Example: `ergo sessions show 6a2d`
     """
-    if not context.invoked_subcommand:
+    if not hands_over(context, as_json):
         _list(as_json=as_json)
 
 

@@ -224,7 +224,10 @@ def delete_command(
     if not yes:
         if not (os.isatty(0) and os.isatty(2)):
             raise InputError(f"Deleting session {key} can't be undone.", "Add --yes to do it.")
-        note(session_text.table([summary_of(open_log(key))], with_folders=True))
+        try:
+            note(session_text.table([summary_of(open_log(key))], with_folders=True))
+        except StoreError as fault:
+            note(f"Session {key} can't be read. {fault.cause}")
         if not typer.confirm("Delete it for good?", err=True):
             raise typer.Exit(1)
     entries: Sequence[EntryBase] = ()

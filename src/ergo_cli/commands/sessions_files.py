@@ -50,7 +50,7 @@ def export_command(
     """
     from ..staging import staged
 
-    asked = form or (output.suffix[1:] if output else "markdown")
+    asked = form or (output and output.suffix[1:]) or "markdown"
     if not (form := _FORMATS.get(asked.lower())):
         raise InputError(
             f"There is no format '{asked}'.", "Give --format markdown, html, ergo or pi."

@@ -37,7 +37,7 @@ def session_id(session: str | None) -> str:
     try:
         return latest_session(saved_sessions(), Path())
     except InputError as none:
-        fix = "Name one from `ergo sessions list --all`."
+        fix = "Name one from `ergo sessions list --all`, or begin with `ergo run`."
         raise InputError(none.cause, fix, path=none.path) from None
 
 
