@@ -4,5 +4,7 @@ import "./ui/components.css";
 import "./shell/shell.css";
 import { render } from "preact";
 import { App } from "./shell/app";
+import { keepFocus } from "./ui";
 
+keepFocus();
 render(<App />, document.body.appendChild(document.createElement("div")));

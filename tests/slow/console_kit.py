@@ -7,6 +7,8 @@ import zlib
 from collections import defaultdict
 from contextlib import contextmanager
 
+from playwright.sync_api import expect
+
 from ..conftest import Ergo
 from ..core.acp_kit import Peer
 from ..core.model_server import CHAT, END, HEAD, chunk
@@ -79,7 +81,13 @@ def box(page):
     return page.get_by_role("textbox", name="Message", exact=True)
 
 
+def await_sending(page):
+    """A reply can be shown before the send is acknowledged, and until then no other is taken."""
+    expect(page.locator(".composer [aria-busy]")).to_have_count(0)
+
+
 def say(page, text, key="Enter"):
+    await_sending(page)
     box(page).fill(text)
     box(page).press(key)
 

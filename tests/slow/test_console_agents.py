@@ -5,6 +5,7 @@ from ..conftest import Ergo
 from ..service.kit import Puppet
 from ..service.roster_kit import varied_server
 from .browser_kit import console, review
+from .console_kit import say
 
 
 @pytest.fixture(scope="module")
@@ -35,6 +36,7 @@ def test_agents_are_browsed_with_whom_they_reach_and_what_they_can_do(browser, s
         review(page, "agent")
         drawing.get_by_role("link", name="middle").click()
         expect(page.get_by_role("heading", level=1)).to_have_text("middle")
+        expect(page.get_by_role("main")).to_be_focused()
 
         page.goto("/agents/graphs/revise")
         expect(page.get_by_text("review → end: if approved = true")).to_be_visible()
@@ -51,7 +53,6 @@ def test_agents_are_browsed_with_whom_they_reach_and_what_they_can_do(browser, s
 def test_the_button_opens_a_chat_with_it(browser, server, path, agent):
     with console(browser, server, f"/agents/{path}") as page:
         page.get_by_role("link", name="Chat with it").click()
-        page.locator("#prompt").fill("Hello")
-        page.keyboard.press("Enter")
+        say(page, "Hello")
         expect(page.get_by_text("You said: Hello").last).to_be_visible()
     assert server.api.get("/v1/runs")["items"][0]["agent"] == agent

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from ergo_service.api.console import BUILD
 
-from ..service.kit import TOKEN, Client, call, script
+from ..service.kit import TOKEN, Client, call, script, until
 from .browser_kit import PHONE, SOURCES, console, need_packages, review
 from .console_kit import act, box, button, replies, say, staged
 
@@ -178,29 +178,69 @@ def test_a_long_answer_and_a_long_diff_are_drawn_whole(page, server):
     assert replies(page).locator("pre").all_text_contents() == [code, code]
 
 
-def test_the_keyboard_is_enough(page, server):
-    def tab_to(target, key="Tab"):
-        for _ in range(40):
+def test_a_long_list_and_a_long_table_go_on_where_they_are_cut(page):
+    names = [f"Hive {number} stands by the far hedge" for number in range(1100)]
+    items, rows = ("".join(map(line.format, names)) for line in ("7. {}\n", "| {} |\n"))
+    act(page, f"{items}\n| Name |\n| --- |\n{rows}\n1. Last")
+    reply = replies(page)
+    expect(reply.locator("li").last).to_have_text("Last")
+    assert reply.locator("li").all_text_contents() == [*names, "Last"]
+    assert reply.locator("td").all_text_contents() == names
+    assert reply.locator("th").all_text_contents() == ["Name"] * 3
+    numbers = "all => all.flatMap((list) => [...list.children].map((_, at) => list.start + at))"
+    assert reply.locator("ol").evaluate_all(numbers) == [*range(7, 1107), 1]
+
+
+def test_the_keyboard_is_enough_and_the_focus_is_never_lost(browser, server):
+    def use(target, key="Tab"):
+        expect(target).to_be_enabled()
+        for _ in range(60):
             if target.evaluate("element => element === document.activeElement"):
                 return page.keyboard.press("Enter")
             page.keyboard.press(key)
         pytest.fail(f"No key reaches {target}.")
 
-    expect(box(page)).to_be_focused()
-    page.keyboard.insert_text(script(call("write", path="keys.txt", content="k"), "Typed."))
-    page.keyboard.press("Enter")
-    tab_to(button(page, "Approve"), "Shift+Tab")
-    expect(replies(page)).to_have_text(["Typed."])
-    expect(box(page)).to_be_focused()
-    tab_to(button(page, "Agent tree"), "Shift+Tab")
-    expect(page.get_by_role("heading", name="Agent tree")).to_be_focused()
-    page.keyboard.press("Escape")
-    expect(button(page, "Agent tree")).to_be_focused()
-    page.keyboard.press("Control+k")
-    expect(page.get_by_label("Search conversations")).to_be_focused()
-    page.keyboard.press("Control+Shift+o")
-    expect(page).to_have_url("/")
-    expect(box(page)).to_be_focused()
+    def enter(field, text):
+        expect(field).to_be_focused()
+        page.keyboard.press("Control+a")
+        page.keyboard.insert_text(text)
+        page.keyboard.press("Enter")
+
+    with console(browser, server, token=None) as page:
+        enter(page.get_by_label("Token"), TOKEN)
+        enter(box(page), "left")
+        use(button(page, "Edit the message"), "Shift+Tab")
+        enter(
+            page.get_by_label("Edited message"), script(call("write", path="k", content=""), "No.")
+        )
+        use(button(page, "Deny…"), "Shift+Tab")
+        enter(page.get_by_label("Reason"), "Not there.")
+        expect(replies(page)).to_have_text(["No."])
+        expect(box(page)).to_be_focused()
+
+        use(button(page, "Previous branch"), "Shift+Tab")
+        expect(replies(page)).to_have_text(["You said: left"])
+        expect(button(page, "Previous branch")).to_be_focused()
+        use(button(page, "Agent tree"), "Shift+Tab")
+        expect(page.get_by_role("heading", name="Agent tree")).to_be_focused()
+        page.keyboard.press("Escape")
+        expect(button(page, "Agent tree")).to_be_focused()
+        use(button(page, "Conversation menu"))
+        use(button(page, "Rename"))
+        enter(page.get_by_role("dialog").get_by_label("Name"), "Keys")
+        expect(button(page, "Conversation menu")).to_be_focused()
+
+        run = server.api.run(call("write", path="keys.txt", content="k"), "Typed.")
+        page.keyboard.press("Control+k")
+        expect(page.get_by_label("Search conversations")).to_be_focused()
+        use(page.get_by_role("link", name="Approvals"), "Shift+Tab")
+        expect(page.get_by_role("main")).to_be_focused()
+        use(button(page, "Approve"))
+        expect(page.get_by_text("Nothing waits for you")).to_be_visible()
+        expect(page.locator("main :focus-visible")).to_be_visible()
+        page.keyboard.press("Control+Shift+o")
+        expect(box(page)).to_be_focused()
+    until(lambda: server.api.wait(run)["status"] == "completed")
     assert (server.ergo.cwd / "keys.txt").read_text() == "k"
 
 

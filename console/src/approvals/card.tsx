@@ -37,7 +37,12 @@ function Denial(props: {
     props.onDeny(form.current?.querySelector("input")?.value ?? "");
   };
   return (
-    <form ref={form} class="stack tight" onSubmit={submit}>
+    <form
+      ref={form}
+      class="stack tight"
+      onSubmit={submit}
+      onKeyDown={({ key }) => key === "Escape" && props.onBack()}
+    >
       <Field label="Reason (optional)" hint="The agent reads it, and goes on.">
         <input type="text" maxLength={10000} autocomplete="off" />
       </Field>

@@ -4,7 +4,7 @@ import type { OwnUse, Request, Thread, ToolUse } from "../transcript/model";
 import { labelOf, StatusIcon } from "../tree/status";
 import { Badge, Diff, Exact, Icon, revealed } from "../ui";
 import { duration, spent } from "../ui/format";
-import { focusPrompt, useChat } from "./context";
+import { useChat } from "./context";
 import { Fold } from "./fold";
 import { Preview } from "./media";
 
@@ -102,7 +102,7 @@ export function OwnRow({ use }: { use: OwnUse }) {
 
 export function RequestRow({ request }: { request: Request }) {
   const { approval, verdict, by } = request.watch();
-  if (verdict === "open") return <ApprovalCard approval={approval} onDecided={focusPrompt} />;
+  if (verdict === "open") return <ApprovalCard approval={approval} />;
   const yes = approval.question ? "Answered" : "Approved";
   const said = { approved: yes, denied: "Denied", void: "Not answered" }[verdict];
   const subject = approval.question?.prompt ?? `${approval.tool} ${subjectOf(approval.arguments)}`;

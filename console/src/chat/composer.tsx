@@ -1,10 +1,10 @@
 import "./composer.css";
 import { ArrowUp, Paperclip, Square } from "lucide";
-import { useEffect, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { api } from "../api/client";
 import { useAction } from "../api/hooks";
 import { choices } from "../shell/state";
-import { Button, ErrorNote, IconButton } from "../ui";
+import { Button, ErrorNote, IconButton, isTouch } from "../ui";
 import { Attached, useAttaching } from "./attachments";
 import { type Command, completions, useCommands } from "./commands";
 import { focusPrompt, useChat } from "./context";
@@ -14,7 +14,6 @@ import { useGrowing } from "./typing";
 
 /** Of the target's commands. Typing a slash finds the rest. */
 const MAX_CHIPS = 5;
-const isTouch = matchMedia("(pointer: coarse)");
 
 interface ListProps {
   commands: Command[];
@@ -77,7 +76,7 @@ export function Composer() {
   const at = Math.min(choice ?? 0, offered.length - 1);
   const isReady =
     (text.trim() || files.length > 0 || target?.kind === "graph") && !attaching.underWay.length;
-  useEffect(() => {
+  useLayoutEffect(() => {
     if (!isTouch.matches) focusPrompt();
   }, []);
 

@@ -55,7 +55,9 @@ function Conversation({ feed }: { feed: Feed }) {
   const [transcript, session] = [feed.transcript.value, feed.session.value];
   useEffect(() => feed.open(), []);
   useEffect(() => {
-    if (renamed.value?.id === feed.id) feed.session.value = renamed.value;
+    if (renamed.value?.id !== feed.id) return;
+    feed.session.value = renamed.value;
+    feed.refresh(); // or an earlier one, still under way, would bring the old name back
   }, [renamed.value]);
   useEffect(() => {
     panel.value &&= {}; // another branch has other runs

@@ -1,5 +1,5 @@
 import { ChevronLeft, ChevronRight, Pencil } from "lucide";
-import { useEffect, useMemo, useState } from "preact/hooks";
+import { useLayoutEffect, useMemo, useState } from "preact/hooks";
 import { api } from "../api/client";
 import { useAction } from "../api/hooks";
 import { may } from "../shell/state";
@@ -7,7 +7,7 @@ import type { Fork } from "../transcript/events";
 import type { Turn } from "../transcript/model";
 import { GraphNodes } from "../tree/timeline";
 import { Button, CopyButton, ErrorNote, IconButton } from "../ui";
-import { focusPrompt, useChat } from "./context";
+import { useChat } from "./context";
 import { Preview } from "./media";
 import { brancher, partPath } from "./sending";
 import { useGrowing } from "./typing";
@@ -27,7 +27,7 @@ function Editor({ turn, onClose }: { turn: Turn; onClose: () => void }) {
     event.preventDefault();
     submit();
   };
-  useEffect(() => box.current?.focus(), []);
+  useLayoutEffect(() => box.current?.focus(), []);
   return (
     <div class="stack tight editor">
       <textarea
@@ -53,15 +53,23 @@ function Editor({ turn, onClose }: { turn: Turn; onClose: () => void }) {
 
 function Branches({
   fork: { heads, index },
+  parent,
   onPick,
 }: {
   fork: Fork;
+  parent: Turn["began"]["parent"];
   onPick: (to: number) => void;
 }) {
   const isBusy = Boolean(useChat().activeRunId) || !may("run");
   const step = (by: number) => {
     const to = heads[index + by];
-    return { disabled: isBusy || to === undefined, onClick: () => onPick(to ?? 0) };
+    const isOff = isBusy || to === undefined;
+    // It keeps the focus through the move, even if that leads to the last branch.
+    return {
+      id: `fork-${parent}-by${by}`,
+      "aria-disabled": isOff,
+      onClick: () => isOff || onPick(to),
+    };
   };
   return (
     <span class="row branches">
@@ -74,16 +82,12 @@ function Branches({
 
 export function PromptRow({ turn }: { turn: Turn }) {
   const { feed, panel, activeRunId } = useChat();
-  const { prompt, attachments, seq } = turn.watch().began;
+  const { prompt, attachments, seq, parent } = turn.watch().began;
   const [isEditing, setEditing] = useState(false);
   const [isWhole, setWhole] = useState(prompt.length <= LONG);
   const moving = useAction();
   const fork = feed?.forks.value.get(turn.id);
   const move = (to: number) => moving.run(() => api.post(`${feed?.path}/branch`, { to }));
-  const close = () => {
-    setEditing(false);
-    focusPrompt();
-  };
   return (
     <div class="stack tight prompt">
       {attachments.length > 0 && (
@@ -98,7 +102,7 @@ export function PromptRow({ turn }: { turn: Turn }) {
         </div>
       )}
       {isEditing ? (
-        <Editor turn={turn} onClose={close} />
+        <Editor turn={turn} onClose={() => setEditing(false)} />
       ) : (
         <div>
           {prompt && (
@@ -123,7 +127,7 @@ export function PromptRow({ turn }: { turn: Turn }) {
                 />
               )}
             </span>
-            {fork && <Branches fork={fork} onPick={move} />}
+            {fork && <Branches fork={fork} parent={parent} onPick={move} />}
           </div>
         </div>
       )}

@@ -72,7 +72,7 @@ export function Card({ kind, item, summary, badges, actions, onEdit, children }:
         <div class="row">
           {actions}
           {!item.locked && (
-            <Button small onClick={onEdit}>
+            <Button small id={`edit-${encodeURIComponent(item.name)}`} onClick={onEdit}>
               Edit
             </Button>
           )}

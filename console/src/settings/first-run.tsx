@@ -1,7 +1,7 @@
 // What the chat's place shows until there is a model.
 
 import { Plug } from "lucide";
-import { useEffect, useState } from "preact/hooks";
+import { useLayoutEffect, useState } from "preact/hooks";
 import { api } from "../api/client";
 import { Chat } from "../chat";
 import { agents, may, refreshChoices } from "../shell/state";
@@ -26,7 +26,7 @@ function SetUp({ shown }: { shown: Overview }) {
   const [trial, listing] = [useTrial(), useTrial()];
   const [model, setModel] = useState("");
   const [served, setServed] = useState<string[]>([]);
-  useEffect(() => {
+  useLayoutEffect(() => {
     setModel(draft.models[0] ?? "");
     setServed([]);
     listing.clear();

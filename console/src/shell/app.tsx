@@ -56,7 +56,7 @@ function SignedIn() {
   return (
     <div class="shell">
       <Sidebar />
-      <main id="main" tabIndex={-1} inert={drawerOpen.value}>
+      <main tabIndex={-1} inert={drawerOpen.value}>
         <Routed key={path.value.split("/")[1]} />
       </main>
     </div>

@@ -32,7 +32,8 @@ addEventListener("popstate", () => {
 addEventListener("click", (event) => {
   const link = (event.target as Element).closest?.("a");
   if (event.defaultPrevented || event.metaKey || event.ctrlKey || event.shiftKey) return;
-  if (!link?.getAttribute("href")?.startsWith("/") || link.target) return;
+  const to = link?.getAttribute("href"); // a link in a drawing has no `pathname`
+  if (!to?.startsWith("/") || link?.hasAttribute("target")) return;
   event.preventDefault();
-  navigate(link.pathname + link.search + link.hash);
+  navigate(to);
 });

@@ -3,7 +3,7 @@ import { useEffect, useRef } from "preact/hooks";
 import { api, setToken } from "../api/client";
 import { forgetDrafts } from "../chat/draft";
 import { ConversationList } from "../conversations/list";
-import { Icon, IconButton, type Shape, usePoll } from "../ui";
+import { focusContent, Icon, IconButton, type Shape, usePoll } from "../ui";
 import { navigate, path } from "./router";
 import { drawerOpen, may, me, openApprovals, refreshApprovals } from "./state";
 import { nextTheme, theme } from "./theme";
@@ -33,11 +33,19 @@ function closeDrawer() {
   drawerOpen.value = false;
 }
 
+/** Or the way to a view would lead through every conversation's link. */
+function enterView() {
+  closeDrawer();
+  requestAnimationFrame(focusContent);
+}
+
 function onShortcut(event: KeyboardEvent) {
   const command = event.ctrlKey || event.metaKey;
   if (event.key === "Escape") closeDrawer();
-  if (command && event.shiftKey && event.key.toLowerCase() === "o") navigate("/");
-  else if (command && event.key === "k") {
+  if (command && event.shiftKey && event.key.toLowerCase() === "o") {
+    navigate("/");
+    enterView();
+  } else if (command && event.key === "k") {
     drawerOpen.value = !document.getElementById("search")?.checkVisibility();
     requestAnimationFrame(() => document.getElementById("search")?.focus());
   } else return;
@@ -50,7 +58,7 @@ export function Sidebar() {
   usePoll(refreshApprovals, 5000);
   useEffect(() => {
     const wide = matchMedia("(width > 800px)");
-    const onClick = (event: Event) => (event.target as Element).closest("a") && closeDrawer();
+    const onClick = (event: Event) => (event.target as Element).closest("a") && enterView();
     const stop = new AbortController();
     nav.current?.addEventListener("click", onClick);
     wide.addEventListener("change", closeDrawer, { signal: stop.signal });
@@ -60,13 +68,14 @@ export function Sidebar() {
   useEffect(() => {
     if (!isOpen) return;
     if (!nav.current?.contains(document.activeElement)) nav.current?.querySelector("a")?.focus();
-    return () => document.querySelector<HTMLElement>(".menu-button")?.focus();
+    return () => {
+      if (document.activeElement?.closest("main")) return;
+      document.querySelector<HTMLElement>(".menu-button")?.focus();
+    };
   }, [isOpen]);
-  const skip = () =>
-    (document.getElementById("prompt") ?? document.getElementById("main"))?.focus();
   return (
     <nav ref={nav} class={isOpen ? "sidebar open" : "sidebar"} aria-label="Main">
-      <button type="button" class="button skip" onClick={skip}>
+      <button type="button" class="button skip" onClick={focusContent}>
         Skip to the content
       </button>
       <div class="scrim" aria-hidden="true" onClick={closeDrawer} />

@@ -37,6 +37,7 @@ export function SignInPage() {
           <input
             type="password"
             autocomplete="off"
+            autofocus
             required
             value={pasted}
             onInput={(event) => setPasted(event.currentTarget.value)}

@@ -1,10 +1,10 @@
 import "./tree.css";
 import { ArrowLeft, Network, X } from "lucide";
-import { useEffect, useRef } from "preact/hooks";
+import { useLayoutEffect, useRef } from "preact/hooks";
 import { useChat } from "../chat/context";
 import { RowList } from "../chat/row-list";
 import type { Thread, Transcript } from "../transcript/model";
-import { Empty, ErrorNote, IconButton } from "../ui";
+import { Empty, ErrorNote, IconButton, useFocusReturn } from "../ui";
 import { spent } from "../ui/format";
 import { labelOf } from "./status";
 import { Timeline } from "./timeline";
@@ -36,11 +36,8 @@ export function TreePanel({ transcript }: { transcript: Transcript }) {
   const close = () => {
     panel.value = null;
   };
-  useEffect(() => {
-    const opener = document.activeElement as HTMLElement | null;
-    return () => queueMicrotask(() => opener?.focus());
-  }, []);
-  useEffect(() => heading.current?.focus(), [thread]);
+  useFocusReturn();
+  useLayoutEffect(() => heading.current?.focus(), [thread]);
   return (
     <aside
       class="panel"

@@ -3,6 +3,7 @@ import type { ComponentChildren } from "preact";
 import { useId, useLayoutEffect, useRef } from "preact/hooks";
 import { useAction } from "../api/hooks";
 import { Button, IconButton } from "./buttons";
+import { useFocusReturn } from "./focus";
 import { ErrorNote } from "./layout";
 
 interface DialogProps {
@@ -16,11 +17,8 @@ interface DialogProps {
 export function Dialog({ title, onClose, wide, children }: DialogProps) {
   const element = useRef<HTMLDialogElement>(null);
   const id = useId();
-  useLayoutEffect(() => {
-    const opener = document.activeElement as HTMLElement | null;
-    element.current?.showModal();
-    return () => queueMicrotask(() => opener?.focus());
-  }, []);
+  useFocusReturn();
+  useLayoutEffect(() => element.current?.showModal(), []);
   return (
     <dialog ref={element} class={wide ? "wide" : ""} aria-labelledby={id} onClose={onClose}>
       <div class="row dialog-head">
