@@ -1,10 +1,12 @@
 """Chromium on a real `ergo serve`. A page error, a breach of the policy or a request to another
 origin fails the test. Set ERGO_SCREENSHOTS to a folder to keep what `review` sees."""
 
+import fcntl
 import os
 import shutil
 import subprocess
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 from playwright.sync_api import expect, sync_playwright
@@ -64,9 +66,13 @@ def console(browser, server, path="/", token=TOKEN, **options):
     assert not faults
 
 
+@cache
 def need_packages():
-    if not AXE.exists():
-        subprocess.run(["npm", "install", "--ignore-scripts"], cwd=SOURCES, check=True)
+    with (SOURCES / "package.json").open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # another test process may be installing them
+        subprocess.run(
+            ["make", "-s", "console/node_modules/.ready"], cwd=SOURCES.parent, check=True
+        )
 
 
 def assert_accessible(page):

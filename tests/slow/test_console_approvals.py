@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from ..conftest import Ergo
 from ..service.access_kit import named
-from ..service.kit import Puppet, Server, call, delegate, prepare
+from ..service.kit import Puppet, Server, call, delegate, prepare, until
 from .browser_kit import console, review
 
 TOOLS = '''
@@ -60,6 +60,12 @@ def told(server):
     return server.model.requests[-1].body["messages"][-1]["content"]
 
 
+def answer_of(api, run):
+    """A run is still paused for a moment after the click, so waiting for it isn't enough."""
+    until(lambda: api.wait(run)["status"] == "completed", lambda: api.wait(run))
+    return api.wait(run)["text"]
+
+
 def test_calls_are_shown_exactly_and_decided(browser, server):
     api, cwd, asking = server.api, server.ergo.cwd, {"permissionMode": "default"}
     (cwd / "notes").mkdir()
@@ -81,19 +87,19 @@ def test_calls_are_shown_exactly_and_decided(browser, server):
         review(page, "approvals")
 
         shell.get_by_role("button", name="Approve").dblclick(delay=150)
-        assert api.wait(nested)["status"] == "completed" and (cwd / "made").exists()
+        assert answer_of(api, nested) == "Ok." and (cwd / "made").exists()
         expect(shell).to_have_count(0)
         assert api.wait(writing)["status"] == "paused"
         write.get_by_role("button", name="Always").click()
         expect(write).to_have_count(0)
-        assert api.wait(writing)["text"] == "Wrote." and (cwd / "notes/b.md").exists()
+        assert answer_of(api, writing) == "Wrote." and (cwd / "notes/b.md").exists()
 
         expect(page.get_by_role("article")).to_contain_text("Remove **all** of it.")
         page.get_by_role("button", name="Deny…").click()
         page.keyboard.type("Keep it all.")
         page.keyboard.press("Enter")
         expect(page.get_by_text("Nothing waits for you")).to_be_visible()
-        assert api.wait(planning)["text"] == "Left it." and "Keep it all." in told(server)
+        assert answer_of(api, planning) == "Left it." and "Keep it all." in told(server)
 
 
 def test_questions_are_forms_that_keep_their_answers_after_an_error(browser, server):
@@ -107,7 +113,7 @@ def test_questions_are_forms_that_keep_their_answers_after_an_error(browser, ser
         review(page, "questions")
         page.get_by_role("article", name="lead asks").get_by_role("button", name="Answer").click()
         expect(page.get_by_role("article")).to_have_count(1)
-        assert api.wait(asking)["text"] == "Thanks."
+        assert answer_of(api, asking) == "Thanks."
         assert json.loads(told(server)) == {"a": "pg", "b": "Flat files"}
 
         typed = {"count": "3", "names": "Ann\nBo", "town": "Oslo", "prices": '{"tea": "dear"}'}
@@ -121,7 +127,7 @@ def test_questions_are_forms_that_keep_their_answers_after_an_error(browser, ser
         page.get_by_label("prices").fill('{"tea": 2.5}')
         page.get_by_role("button", name="Answer").click()
         expect(page.get_by_role("article")).to_have_count(0)
-        assert api.wait(ordering)["text"] == "Ordered."
+        assert answer_of(api, ordering) == "Ordered."
         assert told(server) == (
             "Order(count=3, gift=False, extras=['box', 'card'], names=['Ann', 'Bo'], "
             "address=Address(town='Oslo', floor=None), prices={'tea': 2.5})"

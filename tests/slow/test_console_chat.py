@@ -5,9 +5,9 @@ import signal
 import pytest
 from playwright.sync_api import expect
 
-from ..service.kit import Server, call, delegate, script, status
+from ..service.kit import Server, call, delegate, script, status, until
 from .browser_kit import console, review
-from .console_kit import act, box, button, held, png, replies, say, staged
+from .console_kit import act, await_sending, box, button, held, png, replies, say, staged
 
 ANSWER = """## Result
 
@@ -56,7 +56,7 @@ def test_an_answer_streams_as_markdown_and_a_reload_loses_nothing(page, server):
     expect(page.locator(".hljs-keyword").first).to_have_text("def")
     button(page, "Copy the code").click()
     code = ANSWER.split("```")[1].removeprefix("python").strip()
-    assert page.evaluate("navigator.clipboard.readText()") == code
+    until(lambda: page.evaluate("navigator.clipboard.readText()") == code)
     assert page.locator("pre").text_content() == code
     expect(page.locator(".reasoning")).not_to_contain_text("Let me count.")
     page.get_by_text("Reasoning").click()
@@ -84,7 +84,8 @@ def test_a_run_is_steered_followed_up_and_stopped(page, server):
     expect(replies(page).last).to_have_text("Endless")
     button(page, "Stop").click()
     expect(page.locator(".ending").last).to_contain_text("Stopped")
-    assert [run["status"] for run in runs_of(server, page)] == ["cancelled", "completed"]
+    ends = [server.api.wait(run)["status"] for run in runs_of(server, page)]
+    assert ends == ["cancelled", "completed"]
 
 
 def test_a_send_whose_answer_is_lost_keeps_the_draft_and_runs_once(page, server):
@@ -143,6 +144,7 @@ def test_files_are_picked_pasted_and_dropped(page, server):
     attached = page.get_by_role("list", name="Attachments")
     expect(attached.get_by_alt_text("shot.png")).to_have_js_property("naturalWidth", 48)
     expect(attached.locator("audio")).to_be_visible()
+    expect(button(page, "Remove notes.html")).to_be_visible()
     review(page, "attaching")
     button(page, "Remove a.wav").click()
     say(page, "look")
@@ -165,6 +167,7 @@ def test_a_tools_image_and_live_output_are_shown(page, server):
     expect(page.locator(".output")).to_contain_text("early2")
     (server.ergo.cwd / "go").touch()
     expect(page.get_by_alt_text("Image from read")).to_have_js_property("naturalWidth", 64)
+    expect(page.locator(".ending")).to_be_visible()  # so that later tests see only their requests
 
 
 def test_a_delegates_write_is_approved_seen_in_the_tree_and_undone(page, server):
@@ -226,6 +229,8 @@ def test_todos_and_commands(page, server):
     todos = [call("todo", action="add", text=text) for text in ("Count", "Feed")]
     act(page, *todos, call("todo", action="toggle", id=1), "Listed.")
     expect(page.locator(".plan")).to_have_text("Plan: 1 of 2 doneFeed")
+    expect(replies(page).last).to_have_text("Listed.")
+    await_sending(page)
     button(page, "/name").click()
     box(page).press_sequentially("Chores\n")
     expect(page.get_by_role("heading", level=1)).to_have_text("Chores")

@@ -10,6 +10,7 @@ from ..service.access_kit import named
 from ..service.kit import Client, Server, call
 from ..service.settings_kit import KEY, KeyedPuppet, acp_program, mcp_program
 from .browser_kit import console, review
+from .console_kit import say
 from .oauth_server import protected_server
 
 WORD = "a-word-for-the-server"
@@ -44,11 +45,6 @@ def press(place, name):
 
 def card(page, name):
     return page.get_by_role("listitem", name=name, exact=True)
-
-
-def say(page, text):
-    page.get_by_role("main").locator("textarea").fill(text)
-    page.keyboard.press("Enter")
 
 
 def tool_result(server, model, tool):
