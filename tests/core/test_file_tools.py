@@ -281,3 +281,16 @@ def test_h11_names_that_are_not_utf8(root, workspace):
     assert not any(result.is_error for result in results)
     assert all("caf\ufffd" in result.text for result in results[:-1])
     assert len(json.loads(msgspec.json.encode(results))) == 6
+
+
+def test_a_path_that_runs_on_is_refused_before_it_is_judged(root):
+    endless = "a/" * 20_000 + "x"
+    results = use(
+        root,
+        call("write", path=endless, content="a"),
+        call("bash", command=f"echo a > {endless}"),
+        call("write", path="./" * 2046 + "fits", content="a"),
+        call("bash", command=f"test -n '{endless}'"),
+    )
+    assert ["at most 4,096 characters" in result.text for result in results[:2]] == [True, True]
+    assert [result.is_error for result in results] == [True, True, False, False]

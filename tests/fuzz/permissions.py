@@ -4,6 +4,7 @@ import shlex
 from functools import cache
 
 from ergo_runtime import Policy
+from ergo_runtime.errors import ToolError
 from ergo_runtime.permissions.gate import Gate
 from ergo_runtime.permissions.rules import split_rules
 from ergo_runtime.permissions.shell.line import Line
@@ -32,7 +33,11 @@ def _workspace():
 
 def _action(policy, tool, **arguments):
     gate = Gate(policy, Workspace(_workspace()), profile(), env={"HOME": _workspace()})
-    return gate.judge(tool, arguments).action
+    try:
+        return gate.judge(tool, arguments).action
+    except ToolError as refusal:
+        assert "A path can have at most" in str(refusal)
+        return "deny"
 
 
 def rules(data):

@@ -30,7 +30,7 @@ class Programs:
 
     def would_run(self, path: str) -> bool:
         """Whether it would by this name, which is in the workspace."""
-        guarded = self._places.union(*map(self._hooks_of, above(path)))
+        guarded = self._places.union(*map(self._hooks_of, filter(os.path.isdir, above(path))))
         return (bool(guarded) and within(path.lower(), guarded)) or self.is_new_module(path)
 
     def is_new_module(self, path: str) -> bool:

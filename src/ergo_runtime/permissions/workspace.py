@@ -25,6 +25,9 @@ _SECRET = re.compile(
     re.VERBOSE | re.IGNORECASE | re.DOTALL,
 )
 
+MAX_PATH = 4096
+"""Linux opens no longer one."""
+
 MARKS_FOLDER = ".ergo-workspace"
 """By which a service knows the workspace on another machine."""
 
@@ -90,6 +93,8 @@ class Workspace(Struct, frozen=True):
         """A path as a model wrote it, made absolute, with links left as they are."""
         if "\0" in path:
             raise ToolError("A path can't hold a NUL character.")
+        if len(path) > MAX_PATH:
+            raise ToolError(f"A path can have at most {MAX_PATH:,} characters.")
         return os.path.join(self.root, from_home(path, self.home))
 
     def resolve(self, path: str) -> str:
