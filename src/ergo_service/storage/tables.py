@@ -146,7 +146,7 @@ attachments = _table(
     _required("size", BigInteger),
     _required("created", Double),
     _required("data", Bytes),
-    Index("attachments_by_owner", "owner", "created"),
+    Index("attachments_by_owner", "owner", "created", "size"),  # the quota reads no rows
 )
 
 attached = _table(

@@ -19,7 +19,7 @@ CREATE UNIQUE INDEX approvals_by_id ON approvals (id);
 CREATE INDEX approvals_by_session ON approvals (session_id, state);
 CREATE INDEX approvals_by_state ON approvals (state, owner, number);
 CREATE TABLE attachments ( id VARCHAR(64) NOT NULL, owner VARCHAR(64) NOT NULL, name VARCHAR(255) NOT NULL, media_type VARCHAR(128) NOT NULL, size BIGINT NOT NULL, created DOUBLE NOT NULL, data BLOB NOT NULL, PRIMARY KEY (id) );
-CREATE INDEX attachments_by_owner ON attachments (owner, created);
+CREATE INDEX attachments_by_owner ON attachments (owner, created, size);
 CREATE TABLE attached ( attachment_id VARCHAR(64) NOT NULL, run_id VARCHAR(64) NOT NULL, session_id VARCHAR(64) NOT NULL, PRIMARY KEY (attachment_id, run_id) );
 CREATE INDEX attached_by_session ON attached (session_id);
 CREATE TABLE sayings ( session_id VARCHAR(64) NOT NULL, seq BIGINT NOT NULL, words TEXT NOT NULL, PRIMARY KEY (session_id, seq) );

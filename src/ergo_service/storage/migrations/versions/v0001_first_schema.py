@@ -120,7 +120,7 @@ def upgrade() -> None:
         Column("created", Double, nullable=False),
         Column("data", Bytes, nullable=False),
     )
-    add_index("attachments_by_owner", "attachments", "owner", "created")
+    add_index("attachments_by_owner", "attachments", "owner", "created", "size")
 
     add_table(
         "attached",
