@@ -250,6 +250,12 @@ def test_progress_is_shown_and_keeps_a_call_alive(lab):
     assert [event.text for event in played.of(ToolProgress)] == [f"{n} busy\n" for n in range(8)]
 
 
+def test_progress_does_not_keep_a_call_alive_for_ever(lab, monkeypatch):
+    monkeypatch.setattr("ergo_runtime.integrations.mcp.exchange.LONGEST", 2)
+    played = lab.play(lab.server("slow", config={"timeout": 1}), use("slow", steps=50, say="busy"))
+    assert "progress, but gave no answer in 2 seconds" in played.tool_results[0].content[0].text
+
+
 @pytest.mark.parametrize(("believed", "tier"), [(False, "external"), (True, "read_only")])
 def test_hints_raise_a_tier_and_lower_it_only_if_believed(lab, believed, tier):
     server = lab.server(READS, DESTROYS, "x", config={"trust_hints": believed})

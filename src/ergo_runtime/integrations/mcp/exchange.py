@@ -31,16 +31,25 @@ class Exchange:
         """The run's own, met while answering the server."""
         self.answering: list[asyncio.Task[Json]] = []
         self._turn = asyncio.Lock()
-        self._began, self._reports = time.monotonic(), 0
+        self._began, self._reports, self._overlong = time.monotonic(), 0, False
 
     async def progress(self, progress: float, total: float | None, message: str | None) -> None:
         age = time.monotonic() - self._began
-        if age < self.timeout * (LONGEST - 1) and not self._turn.locked():
-            self._wind(self.timeout)
+        if not self._turn.locked():
+            self._overlong = age >= self.timeout * (LONGEST - 1)
+            if not self._overlong:
+                self._wind(self.timeout)
         if self.context and self.clock and self._reports < _FREE_REPORTS + age * _REPORTS_A_SECOND:
             self._reports += 1
             count = f"{progress:g}/{total:g}" if total else f"{progress:g}"
             self.context.progress(f"{count} {message or ''}".rstrip() + "\n")
+
+    def lateness(self) -> str:
+        """Why its clock ran out."""
+        if self._overlong:
+            longest = f"{self.timeout * LONGEST:g} seconds, which is {LONGEST} times its `timeout`"
+            return f"It reported progress, but gave no answer in {longest}."
+        return f"It gave no answer in {self.timeout:g} seconds."
 
     async def answer(self, method: str, params: Json) -> Json:
         """In a task that the request's end cancels, so that no question outlives its call."""

@@ -106,7 +106,7 @@ class Link:
         except TimeoutError:
             if not sent:
                 raise Failure("It is busy with another run, so nothing was sent.") from None
-            words = f"It gave no answer in {exchange.timeout:g} seconds.{self.clues()}"
+            words = exchange.lateness() + self.clues()
             if self._callers.open == [exchange] and not await self._responds():
                 self._end("It hung.")
             raise unanswered(words, is_call) from None
