@@ -33,6 +33,16 @@ def test_a_session_of_pis_comes_back_byte_for_byte(store, tmp_path, seed):
     assert_valid(context(store, session))
 
 
+def test_edits_that_need_too_many_copies_are_refused(store, tmp_path):
+    pi = PiSession()
+    first, *_ = (pi.say("user", "Hello.") for _ in range(1000))
+    for change in [None, *[{"content": "Back."}] * 201]:
+        pi.add("context_edit", targetId=first, replacement=change)
+    with pytest.raises(InputError, match="over 200,000 copies"):
+        take_in(store, pi.save(tmp_path / "in"))
+    assert not store.files()
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_a_session_of_ours_comes_back_whole(store, tmp_path, seed):
     session = grow(tmp_path / "root", store, seed)

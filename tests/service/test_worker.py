@@ -3,6 +3,8 @@
 import sqlite3
 from contextlib import closing
 
+import pytest
+
 from .kit import call
 
 
@@ -30,6 +32,21 @@ def test_a_decision_on_a_question_that_is_gone_does_not_stop_the_run(api, server
     api.post(f"/v1/approvals/{key}/approve")
     assert api.wait(run)["text"] == "Done."
     assert api.get(f"/v1/approvals/{gone}")["status"] == "void"
+
+
+@pytest.mark.parametrize(("lost", "outcome"), [(19, "completed"), (20, "stopped")])
+def test_a_run_that_keeps_losing_its_workers_stops_until_it_is_resumed(api, server, lost, outcome):
+    first = api.run(call("write", path=f"lost-{lost}.txt", content="x"), "Denied.")
+    run = api.start("Done.", sessionId=first["sessionId"])
+    with closing(sqlite3.connect(database_of(server), timeout=30)) as db, db:
+        db.execute("UPDATE runs SET claims = ? WHERE id = ?", (lost, run["id"]))
+    api.post(f"/v1/approvals/{first['approvals'][0]['id']}/deny")
+    run = api.wait(run)
+    assert run["status"] == outcome
+    if outcome == "stopped":
+        assert run["errorCode"] == "workers-lost"
+        api.post(f"/v1/runs/{run['id']}/resume")
+    assert api.wait(run)["text"] == "Done."
 
 
 def test_a_run_that_cannot_start_fails_and_its_session_goes_on(api, server):
